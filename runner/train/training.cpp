@@ -136,6 +136,7 @@ class Training {
       if (control_.should_stop()) throw StopAsked();
     }));
     if (!std::isfinite(loss)) return outcome(End::kDiverged);
+    control_.on_scored();
     if (control_.keep_checkpoint) save_checkpoint();
     if (control_.keep_weights) {
       AtomicFile file(folder_ / run_files::kWeights);

@@ -34,6 +34,8 @@ struct TrainingControl {
   /// A sign of life: called for every step (on a GPU, every 32), validation batch and part of a file.
   std::function<void(const TrainingProgress&)> on_progress = [](const TrainingProgress&) {};
   std::function<void(const std::string&)> on_warning = [](const std::string&) {};
+  /// Called once the run has its score, and only its files are left to write.
+  std::function<void()> on_scored = [] {};
   bool keep_weights = true;
   bool keep_checkpoint = false;  ///< Whether a finished run ends with a checkpoint of its last step.
 };

@@ -35,12 +35,22 @@ void commit_fault(const Settings& settings) {
   if (fault == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
+/// Counts the positions. It ends with the model, after the score and before the run's record.
+struct Calls {
+  ~Calls() {
+    while (count > 0 && std::filesystem::exists(held_by)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+
+  std::string held_by;
+  std::atomic<int64_t> count;
+};
+
 void build(MemoryContext& model) {
   const Settings settings = model.settings();
   const bool is_armed = settings.flag("anywhere") || is_in_a_worker();
-  const auto calls = std::make_shared<std::atomic<int64_t>>();
+  const auto calls = std::make_shared<Calls>(settings.text("hold"));
   const Value rows = model.rows(2, 1, kRows, [=](Tokens ngram, std::span<int64_t> row) {
-    const int64_t call = is_armed ? ++*calls : 0;
+    const int64_t call = is_armed ? ++calls->count : 0;
     if (call == settings.count("after")) commit_fault(settings);
     if (call % 64 == 0 && call > settings.count("after") && std::filesystem::exists(settings.text("brake"))) {
       std::this_thread::sleep_for(std::chrono::milliseconds(settings.count("brake_ms")));
@@ -61,6 +71,7 @@ Plugin describe() {
                   Option::count("after", 400, {.least = 1}, "the position at which it does so").outside_run_id(),
                   Option::path("once", "a folder that it makes then, and whose presence cures it").outside_run_id(),
                   Option::path("brake", "a file whose presence slows training from then on").outside_run_id(),
+                  Option::path("hold", "a file whose presence keeps a scored run from ending").outside_run_id(),
                   Option::count("brake_ms", 200, {.least = 0}, "the delay for 64 positions").outside_run_id(),
                   Option::flag("anywhere", false, "whether it goes wrong outside a worker too").outside_run_id(),
                   Option::count("label", 0, {}, "tells runs apart")},

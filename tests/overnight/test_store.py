@@ -99,3 +99,14 @@ def test_doctor(night, memgrid):
 
 def hidden_gpus():
     return os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def test_the_next_run_starts_while_the_last_is_saved_and_no_more(night):
+    hold = night.write('seeds = [1, 2, 3]\nmemory.hold = "hold"').folder / "hold"
+    hold.touch()
+    sweep = night.start("--jobs", "1", "--threads", "1")
+    night.wait_until(lambda: len(night.files("weights.safetensors")) == 2)
+    assert night.states() == ["running", "running", "queued"]
+    hold.unlink()
+    assert sweep.wait(120) == 0
+    assert night.outcome() == night.undisturbed()

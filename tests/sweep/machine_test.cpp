@@ -39,6 +39,17 @@ TEST(Machine, SpreadsRunsBeforeDoublingUp) {
   EXPECT_EQ(place(two_cards(), {{0, small}, {1, small}}, {.alone = true}), std::nullopt);
 }
 
+TEST(Machine, ARunThatIsSavingHoldsOnlyItsMemory) {
+  const Machine card{DeviceKind::kCuda, {{"one", "0", 16 * kGb}}, {8, 100 * kGb}, 1, 1};
+  const Demand small{.device_bytes = 4 * kGb};
+  const Occupant saving{0, small, true};
+  EXPECT_EQ(place(card, {{0, small}}, small), std::nullopt);
+  EXPECT_EQ(place(card, {saving}, small), 0);
+  EXPECT_EQ(place(card, {saving}, {.device_bytes = 13 * kGb}), std::nullopt);
+  EXPECT_EQ(place(card, {saving}, {.alone = true}), std::nullopt);
+  EXPECT_EQ(place(card, {saving, saving}, small), std::nullopt);
+}
+
 bool within_limits(const Machine& machine, const std::vector<Occupant>& running) {
   int64_t host = 0;
   for (const Occupant& run : running) {

@@ -43,28 +43,33 @@ Machine share_out(Machine machine, const std::vector<PlannedRun>& runs) {
 std::optional<size_t> place(const Machine& machine, const std::vector<Occupant>& running, const Demand& demand) {
   struct Load {
     int64_t runs = 0;
+    int64_t training = 0;
     int64_t bytes = 0;
     bool reserved = false;
   };
   std::vector<Load> loads(machine.devices.size());
   Demand total = demand;
+  const int64_t saving = std::ranges::count_if(running, &Occupant::is_saving);
+  const int64_t training = std::ssize(running) - saving;
   for (const Occupant& other : running) {
     Load& load = loads.at(other.device);
-    load = {load.runs + 1, load.bytes + other.demand.device_bytes, load.reserved || other.demand.alone};
+    load = {load.runs + 1, load.training + (other.is_saving ? 0 : 1), load.bytes + other.demand.device_bytes,
+            load.reserved || other.demand.alone};
     total.host_bytes += other.demand.host_bytes;
-    total.threads += other.demand.threads;
+    if (!other.is_saving) total.threads += other.demand.threads;
   }
-  if (std::ssize(running) >= machine.jobs || total.host_bytes > machine.limits.memory_bytes) return std::nullopt;
-  if (total.threads > machine.limits.cores && !running.empty()) return std::nullopt;
+  if (training >= machine.jobs || total.host_bytes > machine.limits.memory_bytes) return std::nullopt;
+  if (saving > machine.jobs) return std::nullopt;  // The disk is what holds the sweep up.
+  if (total.threads > machine.limits.cores && training > 0) return std::nullopt;
 
   std::optional<size_t> emptiest;
   for (size_t device = 0; device < loads.size(); ++device) {
     const Load& load = loads[device];
     const bool full =
         machine.kind == DeviceKind::kCuda &&
-        (load.runs >= machine.per_gpu || load.bytes + demand.device_bytes > machine.devices[device].memory_bytes);
+        (load.training >= machine.per_gpu || load.bytes + demand.device_bytes > machine.devices[device].memory_bytes);
     if (full || load.reserved || (demand.alone && load.runs > 0)) continue;
-    if (!emptiest || load.runs < loads[*emptiest].runs) emptiest = device;
+    if (!emptiest || load.training < loads[*emptiest].training) emptiest = device;
   }
   return emptiest;
 }

@@ -40,6 +40,7 @@ Demand demand_of(const RunPlan& plan, DeviceKind kind, int64_t threads = 0);
 struct Occupant {
   size_t device = 0;
   Demand demand;
+  bool is_saving = false;  ///< It then holds only its memory, and the next run may start beside it.
 };
 
 /// Chooses the jobs and threads that were not given. It counts finished runs too, so that the same command gives a

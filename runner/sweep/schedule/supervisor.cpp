@@ -107,7 +107,8 @@ class Supervisor {
   void start_what_fits() {
     while (!jobs_.waiting.empty() && signals_.received() == 0) {
       std::vector<Occupant> occupants;
-      for (const Job& job : jobs_.running) occupants.push_back(job.occupant);
+      for (const Job& job : jobs_.running)
+        occupants.push_back({job.occupant.device, job.occupant.demand, job.worker->is_saving()});
       const auto job = jobs_.waiting.begin();
       const std::optional<size_t> device = place(sweep_.machine, occupants, job->occupant.demand);
       if (!device && occupants.empty()) check_fits(sweep_.machine, sweep_.experiment, *job->planned);

@@ -141,6 +141,10 @@ WorkerExit work_on(const WorkerTask& task) {
             {.should_stop = stop_is_pending,
              .on_progress = [&](const TrainingProgress& progress) { heartbeat.beat(progress); },
              .on_warning = [](const std::string& text) { report_line("warning", text); },
+             .on_scored =
+                 [] {
+                   tell_supervisor({{"scored", true}});
+                 },
              .keep_weights = stored.keep != "results",
              .keep_checkpoint = stored.keep == "checkpoint"});
   if (outcome.end == TrainingOutcome::End::kStopped) {

@@ -11,7 +11,8 @@
 
 namespace memgrid {
 
-/// Takes one JSON object a line: {"progress": [step, steps, loss, seconds a step]}, {"warning": …} or {"error": …}.
+/// Takes one JSON object a line: {"progress": [step, steps, loss, seconds a step]}, {"scored": true}, {"warning": …} or
+/// {"error": …}.
 inline constexpr int kMessageDescriptor = 3;
 inline constexpr int kLockDescriptor = 4;
 

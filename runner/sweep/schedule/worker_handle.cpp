@@ -68,6 +68,7 @@ void WorkerHandle::take_message(const std::string& line) {
   const Json message = Json::parse(line, nullptr, false);
   if (message.contains("warning")) warnings_.push_back(message["warning"]);
   if (message.contains("error")) error_ = message["error"];
+  if (message.contains("scored")) is_saving_ = true;
   if (!message.contains("progress")) return;
   const Json& numbers = message["progress"];
   const auto number = [&](size_t index) { return numbers[index].is_null() ? NAN : numbers[index].get<double>(); };

@@ -26,6 +26,8 @@ class WorkerHandle {
   std::optional<WorkerEnd> update(double elapsed_seconds, double patience);
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
   const LiveProgress& progress() const { return progress_; }
+  /// Whether the run has its score, and is only writing its files.
+  bool is_saving() const { return is_saving_; }
   void send(int signal) const { process_->send(signal); }
 
  private:
@@ -40,6 +42,7 @@ class WorkerHandle {
   std::vector<std::string> warnings_;
   LiveProgress progress_;
   double silence_ = 0;
+  bool is_saving_ = false;
   bool hung_ = false;
   bool closed_ = false;
 };
