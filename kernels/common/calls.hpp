@@ -25,6 +25,7 @@ struct Matmul {
   Floats plus;
   float scale = 1;
   float plus_scale = 1;
+  bool is_symmetric = false;  ///< A promise about the result, which a back end may use; see symmetric.hpp.
 };
 
 /// Causal softmax(Q Kᵀ / 8) V in heads of 64. qkv is [batch, time, 3, heads, 64] and out is [batch, time, heads, 64],
@@ -41,6 +42,9 @@ struct AttentionGradient {
   Attention forward;
   Floats dout, dqkv;
   float* overlaps;
+  /// Optional, in f32. Rope turned the queries and keys by these, and their gradients are turned back as they are
+  /// written.
+  Floats angles;
 };
 
 /// A stable ascending sort of indices in [-1, limit): sorted[i] = indices[order[i]].

@@ -25,18 +25,24 @@ struct CrossEntropy {
     each_pack(team, grid.width,
               [&](int64_t at, int n) { peaks = larger(first_lanes(x.load(at, n), n, kLowest), peaks); });
     const float peak = team.max(largest(peaks));
+    const Floats dx = dlosses ? dlogits + row * stride : Floats{};
+    const bool keeps_powers = dx && !dx.is_narrow;  // In bf16 they would be rounded twice.
+    team.sync();                                    // Every lane has read the target's logit.
     Pack sums{};
-    each_pack(team, grid.width,
-              [&](int64_t at, int n) { sums += first_lanes(exponential(x.load(at, n) - peak), n, 0); });
+    each_pack(team, grid.width, [&](int64_t at, int n) {
+      const Pack powers = exponential(x.load(at, n) - peak);
+      if (keeps_powers) dx.store(at, n, powers);
+      sums += first_lanes(powers, n, 0);
+    });
     const float sum = team.sum(total(sums));
     if (team.lane() == 0) losses.set(row, target < 0 ? 0 : logf(sum) + (peak - wanted));
     if (!dlosses) return;
 
-    const Floats dx = dlogits + row * stride;
     const float weight = target < 0 ? 0 : dlosses.get(row);
     const float scale = weight / sum;
-    team.sync();  // Every lane has read the target's logit.
-    each_pack(team, grid.width, [&](int64_t at, int n) { dx.store(at, n, exponential(x.load(at, n) - peak) * scale); });
+    each_pack(team, grid.width, [&](int64_t at, int n) {
+      dx.store(at, n, (keeps_powers ? dx.load(at, n) : exponential(x.load(at, n) - peak)) * scale);
+    });
     team.sync();
     if (team.lane() == 0 && target >= 0) dx.set(target, expf(wanted - peak) * scale - weight);
   }

@@ -16,6 +16,7 @@
 #include "common/sequence.hpp"
 #include "common/sparse.hpp"
 #include "common/staging.hpp"
+#include "common/symmetric.hpp"
 #include "common/updates.hpp"
 
 namespace memgrid::kernels {
@@ -34,7 +35,7 @@ using Kernel = std::variant<Matmul, Attention, AttentionGradient, SortIndices, H
                             Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,                 //
                             TopColumns, Take, TakeGradient, IndexArithmetic,                        //
                             Softmax, Outer, WeightedSum, PartDots,                                  //
-                            Locate, CopyRows,                                                       //
+                            Locate, CopyRows, Mirror,                                               //
                             AdamW, RowSecondMoment, Stack, MovingAverage, Descend>;
 
 /// Launches take effect in order. Two may overlap unless one writes what the other reads or writes.
@@ -43,6 +44,7 @@ struct Launch {
   std::string op;  ///< The name of the op that it belongs to.
   std::vector<std::span<const std::byte>> reads;
   std::vector<std::span<const std::byte>> writes;  ///< These may be read as well.
+  bool in_background = false;                      ///< See Op::runs_in_background().
 };
 
 }  // namespace memgrid::kernels

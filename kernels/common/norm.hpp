@@ -33,6 +33,7 @@ struct RmsNormGradient {
   static constexpr int64_t kRows = 8;
   Floats x, gain, dy, plus, dx, gain_parts;
   Grid grid;
+  Floats dx_copy;  ///< Optional: dx again, in the type that the products take.
 
   int64_t items() const { return divide_up(grid.rows, kRows); }
 
@@ -54,8 +55,10 @@ struct RmsNormGradient {
       each_pack(team, grid.width, [&](int64_t at, int n) {
         const Pack value = x.load(first + at, n);
         const Pack slope = dy.load(first + at, n) * scale;
-        const Pack change = slope * gain.load(at, n) - value * (along * scale);
-        dx.store(first + at, n, plus ? change + plus.load(first + at, n) : change);
+        Pack change = slope * gain.load(at, n) - value * (along * scale);
+        if (plus) change += plus.load(first + at, n);
+        dx.store(first + at, n, change);
+        if (dx_copy) dx_copy.store(first + at, n, change);
         part.store(at, n, row == item * kRows ? slope * value : slope * value + part.load(at, n));
       });
     }

@@ -63,6 +63,19 @@ void mask_later_keys(float* scores, int64_t first_query) {
   for (int64_t key = 1; key < kQueries; ++key) std::fill_n(scores + (first_query + key) * kQueries, key, kMasked);
 }
 
+/// Undoes Rope on one head's row at position t.
+void turn_back(float* row, Floats angles, int64_t t) {
+  constexpr int64_t kHalf = kHead / 2;
+  for (int64_t i = 0; angles && i < kHalf; i += kPack) {
+    const Pack cosine = angles.load(t * kHead + i, kPack);
+    const Pack sine = angles.load(t * kHead + kHalf + i, kPack);
+    const Pack a = load_pack(row + i);
+    const Pack b = load_pack(row + kHalf + i);
+    store_pack(row + i, a * cosine + b * sine);
+    store_pack(row + kHalf + i, b * cosine - a * sine);
+  }
+}
+
 /// One head's part of the tensors, copied to and from dense f32 rows that are padded with zeros to whole blocks.
 class Head {
  public:
@@ -175,10 +188,12 @@ void attend_backward(const AttentionGradient& call, int64_t index, float* scratc
     alignas(64) float dqueries[kQueries * kHead];
     mix(dscores, keys, dqueries, seen);
     for (int64_t query = 0; query < count; ++query) {
+      turn_back(dqueries + query * kHead, call.angles, first + query);
       head.write(call.dqkv, 3, 0, first + query, dqueries + query * kHead, kScoreScale);
     }
   }
   for (int64_t t = 0; t < head.time; ++t) {
+    turn_back(dkeys + t * kHead, call.angles, t);
     head.write(call.dqkv, 3, 1, t, dkeys + t * kHead, 1);
     head.write(call.dqkv, 3, 2, t, dvalues + t * kHead, 1);
   }

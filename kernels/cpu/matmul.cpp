@@ -44,6 +44,7 @@ Matmul part_of(Matmul call, int64_t index, int64_t part, int64_t parts) {
   call.b.data = call.b.data + (index * call.b.batch_stride + column * (call.b.transposed ? call.b.stride : 1));
   call.out.data = call.out.data + out_offset;
   if (call.plus) call.plus = call.plus + out_offset;
+  call.batch = 1;
   return call;
 }
 
@@ -86,20 +87,49 @@ Piece prepare_piece(const Matmul& call, Scratch& scratch) {
   };
 }
 
-}  // namespace
-
-// Each thread gets whole parts and works on them alone. That spares barriers, and serves batches too.
-Task prepare(const Matmul& call, Scratch& scratch) {
-  constexpr int64_t kLeastSharedWork = 1 << 16;
-  const int threads = call.batch * call.m * call.n * call.k < kLeastSharedWork ? 1 : scratch.threads();
+std::vector<Piece> even_pieces(const Matmul& call, int threads, Scratch& scratch) {
   const int64_t parts = threads / std::gcd<int64_t>(threads, call.batch);
   std::vector<Piece> pieces;
   for (int64_t i = 0; i < call.batch * parts; ++i) {
     const Matmul part = part_of(call, i / parts, i % parts, parts);
     if (part.m > 0 && part.n > 0) pieces.push_back(prepare_piece(part, scratch));
   }
+  return pieces;
+}
+
+/// Thinner bands skip more of a symmetric product, and pack B more often.
+int64_t band_rows(const Matmul& call) {
+  constexpr int64_t kGrain = 48;  // Whole tiles, both ways.
+  constexpr int64_t kMostBands = 8;
+  return kernels::divide_up(call.m, kMostBands * kGrain) * kGrain;
+}
+
+/// The longest come first, so that threads which take them in turn get about equal work.
+std::vector<Piece> band_pieces(const Matmul& call, Scratch& scratch) {
+  const int64_t rows = band_rows(call);
+  std::vector<Piece> pieces;
+  for (int64_t first = (call.m - 1) / rows * rows; first >= 0; first -= rows) {
+    for (int64_t index = 0; index < call.batch; ++index) {
+      const kernels::Band band = band_of(part_of(call, index, 0, 1), first, rows);
+      pieces.emplace_back([multiply = prepare_piece(band.product, scratch), mirror = band.mirror](float* spare) {
+        multiply(spare);
+        run_all(mirror);
+      });
+    }
+  }
+  return pieces;
+}
+
+}  // namespace
+
+// Each thread gets whole parts and works on them alone. That spares barriers, and serves batches too.
+Task prepare(const Matmul& call, Scratch& scratch) {
+  constexpr int64_t kLeastSharedWork = 1 << 16;
+  const int threads = call.batch * call.m * call.n * call.k < kLeastSharedWork ? 1 : scratch.threads();
+  const bool in_bands = call.is_symmetric && call.batch * (call.m / band_rows(call)) >= threads;
+  const std::vector<Piece> pieces = in_bands ? band_pieces(call, scratch) : even_pieces(call, threads, scratch);
   return [pieces, threads, &scratch] {
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(threads) schedule(static, 1)
     for (const Piece& piece : pieces) piece(scratch.mine());
   };
 }

@@ -14,7 +14,12 @@ Task attention_task(const Attention& call, bool flash) {
 
 Task attention_task(const AttentionGradient& call, bool flash) {
   if (flash) return task_of({grid_of(FlashQueryGradient{call}), grid_of(FlashKeyGradient{call})});
-  return task_of({grid_of(SimpleQueryGradient{{}, call}), grid_of(SimpleKeyGradient{{}, call})});
+  std::vector<Grid> grids{grid_of(SimpleQueryGradient{{}, call}), grid_of(SimpleKeyGradient{{}, call})};
+  if (const Attention& shape = call.forward; call.angles) {
+    grids.push_back(grid_of_body(kernels::Rope{call.dqkv, call.angles, call.dqkv, nullptr, shape.batch * shape.time,
+                                               shape.time, shape.heads * kHead, -1}));
+  }
+  return task_of(grids);
 }
 
 /// Whether each row of `width` numbers is as near its reference as rounding to bf16 explains. NaN is near nothing.
@@ -44,11 +49,12 @@ class Comparison {
     const int64_t rows = batch * shape.heads * shape.time;
     const Floats qkv = random(3 * rows * kHead);
     const Floats dout = random(rows * kHead);
+    const Floats angles = filled(shape.time * kHead, false, 0, 0.7F);  // Turning is linear, so any numbers serve.
     Attention forward[2];
     AttentionGradient backward[2];
     for (const int flash : {0, 1}) {
       forward[flash] = {qkv, blank(rows * kHead, true), blank(rows, false).wide(), batch, shape.time, shape.heads};
-      backward[flash] = {forward[0], dout, blank(3 * rows * kHead, true), blank(rows, false).wide()};
+      backward[flash] = {forward[0], dout, blank(3 * rows * kHead, true), blank(rows, false).wide(), angles};
       attention_task(forward[flash], flash == 1).enqueue(queue_.stream(), nullptr);
       attention_task(backward[flash], flash == 1).enqueue(queue_.stream(), nullptr);
     }

@@ -29,12 +29,15 @@ void learn(Progress& known, const Progress& more) {
 }
 
 /// Best is a branch whose last launch must be done anyway, then a fresh one, then the one that has rested longest.
-int choose_branch(const Progress& known, const Progress& ends) {
+/// The pool holds those of its branches that are in use, and may grow to `most`.
+int choose_branch(std::vector<int>& pool, int most, const Progress& known, const Progress& ends) {
   int best = -1;
-  for (int branch = 0; branch < std::ssize(ends); ++branch) {
-    if (ends[branch] > 0 && known[branch] == ends[branch] && (best < 0 || ends[branch] > ends[best])) best = branch;
+  for (const int branch : pool) {
+    if (known[branch] == ends[branch] && (best < 0 || ends[branch] > ends[best])) best = branch;
   }
-  return best >= 0 ? best : static_cast<int>(std::min_element(ends.begin(), ends.end()) - ends.begin());
+  if (best >= 0) return best;
+  if (std::ssize(pool) < most) return pool.emplace_back(std::ranges::find(ends, 0) - ends.begin());
+  return std::ranges::min(pool, {}, [&](int branch) { return ends[branch]; });
 }
 
 }  // namespace
@@ -42,16 +45,21 @@ int choose_branch(const Progress& known, const Progress& ends) {
 std::vector<Placing> place_on_branches(std::span<const kernels::Launch> launches, int branches) {
   std::vector<Placing> placings;
   std::vector<Progress> done_by;  // What is done once each launch is.
-  Progress ends(branches);
+  const int background_branches = branches / 2;
+  std::vector<int> foreground;
+  std::vector<int> background;
+  Progress ends(branches + background_branches);
   for (size_t now = 0; now < launches.size(); ++now) {
     Placing placing;
-    Progress known(branches);
+    Progress known(ends.size());
     for (size_t earlier = now; earlier-- > 0;) {
       if (earlier < known[placings[earlier].branch] || !conflict(launches[earlier], launches[now])) continue;
       placing.awaits.push_back(earlier);
       learn(known, done_by[earlier]);
     }
-    placing.branch = choose_branch(known, ends);
+    placing.branch = launches[now].in_background && background_branches > 0
+                         ? choose_branch(background, background_branches, known, ends)
+                         : choose_branch(foreground, branches, known, ends);
     if (const size_t end = ends[placing.branch]; end > 0) {
       std::erase_if(placing.awaits, [&](size_t other) { return other < done_by[end - 1][placings[other].branch]; });
       learn(known, done_by[end - 1]);

@@ -14,7 +14,8 @@ struct Placing {
 };
 
 /// Spreads launches over at most `branches` branches, so that every two that conflict keep their order. While a branch
-/// is free, a launch waits for nothing but what it depends on. Branches are numbered as they come into use.
+/// is free, a launch waits for nothing but what it depends on. Background launches have up to half as many branches
+/// again to themselves, so that nothing else queues behind them. Branches are numbered as they come into use.
 std::vector<Placing> place_on_branches(std::span<const kernels::Launch> launches, int branches);
 
 }  // namespace memgrid::gpu

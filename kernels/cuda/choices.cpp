@@ -27,11 +27,14 @@ Choices Choices::from_environment() {
   return {chosen("MEMGRID_CUDA_ATTENTION", usual.attention, {"checked", "flash", "simple"}),
           chosen("MEMGRID_CUDA_PRODUCTS", usual.products, {"timed", "first", "plain"}),
           chosen("MEMGRID_CUDA_TEAMS", usual.teams, {"mixed", "warps"}),
+          chosen("MEMGRID_CUDA_SYMMETRY", usual.symmetry, {"unused", "halves"}),
+          chosen("MEMGRID_CUDA_UPLOADS", usual.uploads, {"direct", "ahead"}),
           std::stoi(chosen("MEMGRID_CUDA_BRANCHES", std::to_string(usual.branches), {"1", "2", "4", "8", "16"}))};
 }
 
 std::map<std::string, std::string> Choices::named() const {
-  return {{"attention", attention}, {"products", products}, {"teams", teams}, {"branches", std::to_string(branches)}};
+  return {{"attention", attention}, {"products", products}, {"teams", teams},
+          {"symmetry", symmetry},   {"uploads", uploads},   {"branches", std::to_string(branches)}};
 }
 
 }  // namespace memgrid::gpu

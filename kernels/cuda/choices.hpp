@@ -10,6 +10,8 @@ struct Choices {
   std::string attention = "checked";  ///< MEMGRID_CUDA_ATTENTION: checked, flash or simple.
   std::string products = "timed";     ///< MEMGRID_CUDA_PRODUCTS: timed, first or plain.
   std::string teams = "mixed";        ///< MEMGRID_CUDA_TEAMS: mixed or warps.
+  std::string symmetry = "unused";    ///< MEMGRID_CUDA_SYMMETRY: unused or halves.
+  std::string uploads = "direct";     ///< MEMGRID_CUDA_UPLOADS: direct or ahead.
   int branches = 8;                   ///< MEMGRID_CUDA_BRANCHES.
 
   /// Throws an Error for a value that means nothing.

@@ -62,7 +62,15 @@ class CudaDevice : public Device {
   Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) { return by_width(body); }
   Task prepare(const kernels::ColumnSums& body, const Launch& /*launch*/) { return by_width(body); }
 
-  Task prepare(const kernels::Matmul& call, const Launch& /*launch*/) { return products_.prepare(call); }
+  /// cuBLASLt has no symmetric product. Two bands skip a quarter of the work, for two more launches.
+  Task prepare(const kernels::Matmul& call, const Launch& /*launch*/) {
+    const int64_t half = divide_up(call.m, 2 * kPack) * kPack;  // The second band stays aligned.
+    if (!call.is_symmetric || choices_.symmetry != "halves" || half >= call.m) return products_.prepare(call);
+    const kernels::Band lower = band_of(call, half, half);
+    return in_turn({products_.prepare(band_of(call, 0, half).product), products_.prepare(lower.product),
+                    task_of({grid_of_body(lower.mirror)})});
+  }
+
   Task prepare(const Attention& call, const Launch& /*launch*/) { return attentions_.prepare(call); }
   Task prepare(const AttentionGradient& call, const Launch& /*launch*/) { return attentions_.prepare(call); }
   Task prepare(const kernels::SortIndices& call, const Launch& /*launch*/) { return sort_task(call, *queue_); }
@@ -74,7 +82,7 @@ class CudaDevice : public Device {
 
   DeviceSurvey survey_;
   Choices choices_ = Choices::from_environment();
-  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>(choices_.uploads == "ahead");
   Workspaces workspaces_{*queue_};
   Attentions attentions_{*queue_, choices_};
   Products products_;

@@ -18,11 +18,16 @@ bool is_on_host(const std::byte* memory) {
 
 }  // namespace
 
-Queue::Queue() : stream_(make_stream()) {
+Queue::Queue(bool uploads_ahead) : stream_(make_stream()) {
   // A host that waits for a slot is ahead, so it may as well sleep.
   for (Slot& slot : slots_) {
     slot = {allocate(kSlotBytes, Placement::kHost), make_event(cudaEventBlockingSync | cudaEventDisableTiming)};
   }
+  if (!uploads_ahead) return;
+  ahead_ = make_stream();
+  landed_ = make_event(cudaEventDisableTiming);
+  for (Slot& slot : slots_) slot.twin = allocate(kSlotBytes);
+  wait();  // Or clearing a twin could come after the first copy into it.
 }
 
 Queue::~Queue() { cudaStreamSynchronize(stream()); }
@@ -53,6 +58,19 @@ void Queue::take_next_slot() {
   check(cudaEventSynchronize(slots_[slot_].copied.get()), "finish the queued work");
 }
 
+void Queue::send(std::byte* to, size_t bytes) const {
+  constexpr size_t kLeastAhead = size_t{256} << 10;  // A smaller copy takes no longer than a second one would.
+  const Slot& slot = slots_[slot_];
+  const std::byte* staged = slot.bytes.get() + used_;
+  if (!ahead_ || bytes < kLeastAhead)
+    return check(cudaMemcpyAsync(to, staged, bytes, cudaMemcpyHostToDevice, stream()), "upload");
+  std::byte* landing = slot.twin.get() + used_;
+  check(cudaMemcpyAsync(landing, staged, bytes, cudaMemcpyHostToDevice, ahead_.get()), "upload");
+  check(cudaEventRecord(landed_.get(), ahead_.get()), "mark an upload");
+  check(cudaStreamWaitEvent(stream(), landed_.get(), 0), "await an upload");
+  check(cudaMemcpyAsync(to, landing, bytes, cudaMemcpyDeviceToDevice, stream()), "upload");
+}
+
 void Queue::upload(std::byte* to, std::span<const std::byte> from) {
   if (!from.empty() && is_on_host(to)) {
     wait();
@@ -63,9 +81,8 @@ void Queue::upload(std::byte* to, std::span<const std::byte> from) {
   for (size_t done = 0; done < from.size();) {
     const size_t piece = std::min(from.size() - done, kSlotBytes);
     if (used_ + piece > kSlotBytes) take_next_slot();
-    std::byte* staged = slots_[slot_].bytes.get() + used_;
-    std::memcpy(staged, from.data() + done, piece);
-    check(cudaMemcpyAsync(to + done, staged, piece, cudaMemcpyHostToDevice, stream()), "upload");
+    std::memcpy(slots_[slot_].bytes.get() + used_, from.data() + done, piece);
+    send(to + done, piece);
     used_ += (piece + kGrain - 1) / kGrain * kGrain;
     done += piece;
   }

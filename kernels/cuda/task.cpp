@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <climits>
 
@@ -26,6 +27,14 @@ Task task_of(std::vector<Grid> grids) {
   return {[grids = std::move(grids)](cudaStream_t stream, std::byte* /*workspace*/) {
     for (const Grid& grid : grids) start(grid, stream);
   }};
+}
+
+Task in_turn(std::vector<Task> tasks) {
+  const bool needs_workspace = std::ranges::any_of(tasks, &Task::needs_workspace);
+  return {[tasks = std::move(tasks)](cudaStream_t stream, std::byte* workspace) {
+            for (const Task& task : tasks) task.enqueue(stream, workspace);
+          },
+          needs_workspace};
 }
 
 // Sorts index + 1, which is never negative and so needs only the bits of the limit. Each sort has its own scratch.

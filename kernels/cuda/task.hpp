@@ -32,6 +32,7 @@ void start(const Grid& grid, cudaStream_t stream);
 
 /// Starts these one after another.
 Task task_of(std::vector<Grid> grids);
+Task in_turn(std::vector<Task> tasks);
 
 Task sort_task(const kernels::SortIndices& call, const Queue& queue);
 

@@ -20,6 +20,7 @@ struct Pupil {
   Pupil& start() {
     trainer.store().initialise(trial.spec.seed);
     trainer.model().compute_saved(trial.text());
+    trainer.continue_from(0);
     return *this;
   }
 

@@ -40,7 +40,7 @@ std::vector<std::vector<int>> find_readers(const Graph& graph, const Values& out
   for (const int index : graph.live_nodes(outputs)) {
     for (const Value input : graph.nodes()[index].inputs) readers[input.id()].push_back(index);
   }
-  for (const Value output : outputs) readers[output.id()].push_back(static_cast<int>(graph.nodes().size()));
+  for (const Value output : outputs) readers[output.id()].push_back(graph.node_count());
   return readers;
 }
 
@@ -80,6 +80,30 @@ void reuse_losses(Graph& graph, int index, const std::vector<std::vector<int>>& 
   }
 }
 
+/// Attention's gradient turns the queries' and keys' back while it still holds them. The forward turn stays an op of
+/// its own, since attention reads each key many times.
+void fuse_rope_gradient(Graph& graph, int index, const std::vector<std::vector<int>>& readers) {
+  const Node turn = graph.nodes()[index];
+  const Node* source = made_by(turn.inputs[0], "attention gradient");
+  if (source == nullptr || source->inputs.size() != 4 || readers[turn.inputs[0].id()].size() != 1) return;
+  Node fused = *source;
+  fused.inputs.push_back(turn.inputs[1]);
+  fused.outputs[0] = turn.outputs[0];
+  graph.replace(index, {});
+  graph.replace(graph.producer(turn.inputs[0]), fused);
+}
+
+void fuse_cast(Graph& graph, int index) {
+  const Node cast = graph.nodes()[index];
+  const int source = graph.producer(cast.inputs[0]);
+  if (source < 0 || type_of(cast.outputs[0]).type != Type::kBf16) return;
+  Node fused = graph.nodes()[source];
+  if (fused.outputs[0] != cast.inputs[0] || !fused.op->gives_narrow_copy(fused)) return;
+  fused.outputs.push_back(cast.outputs[0]);
+  graph.replace(index, {});
+  graph.replace(source, fused);
+}
+
 }  // namespace
 
 void fuse_forward(Graph& graph, int first_node) {
@@ -95,6 +119,8 @@ void fuse_finished(Graph& graph, const Values& outputs) {
   for (const int index : graph.live_nodes(outputs)) {
     const std::string op = graph.nodes()[index].op->name();
     if (op == "add") fuse_addend(graph, index, readers);
+    if (op == "rope gradient") fuse_rope_gradient(graph, index, readers);
+    if (op == "cast") fuse_cast(graph, index);
     if (op == "head_loss gradient") reuse_losses(graph, index, readers);
   }
 }

@@ -90,7 +90,7 @@ Values Graph::make_outputs(const Op& op, const Values& inputs) {
 Values Graph::add(std::shared_ptr<const Op> op, Values inputs) {
   Values outputs = make_outputs(*op, inputs);
   nodes_.emplace_back();
-  replace(static_cast<int>(nodes_.size()) - 1, {std::move(op), std::move(inputs), outputs});
+  replace(node_count() - 1, {std::move(op), std::move(inputs), outputs});
   return outputs;
 }
 
@@ -99,12 +99,11 @@ void Graph::replace(int node, Node replacement) {
   nodes_.at(node) = std::move(replacement);
 }
 
-int Graph::move_last_nodes(int first, int before) {
-  std::rotate(nodes_.begin() + before, nodes_.begin() + first, nodes_.end());
-  for (int index = before; index < std::ssize(nodes_); ++index) {
+void Graph::move_nodes(int first, int end, int before) {
+  std::rotate(nodes_.begin() + before, nodes_.begin() + first, nodes_.begin() + end);
+  for (int index = before; index < end; ++index) {
     for (const Value output : nodes_[index].outputs) tensors_[output.id()].producer = index;
   }
-  return static_cast<int>(nodes_.size()) - first;
 }
 
 const Leaf* Graph::leaf(Value value) const {
@@ -124,7 +123,7 @@ std::vector<int> Graph::live_nodes(const Values& outputs) const {
   std::vector<bool> needed(tensors_.size());
   for (const Value output : outputs) needed[output.id()] = true;
   std::vector<int> live;
-  for (int index = static_cast<int>(nodes_.size()) - 1; index >= 0; --index) {
+  for (int index = node_count() - 1; index >= 0; --index) {
     const Node& node = nodes_[index];
     const auto is_needed = [&](Value value) { return needed[value.id()]; };
     if (!node.op || (node.op->changed_inputs(node).empty() && std::ranges::none_of(node.outputs, is_needed))) continue;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,9 @@ struct Node {
   Values outputs;  ///< Those that nothing reads are the op's scratch memory.
 };
 
+/// Some of a graph's nodes, named by their ops, which stay the same when nodes move.
+using Excerpt = std::set<const Op*>;
+
 struct GraphOptions {
   Type compute = Type::kF32;  ///< Of the products' inputs, and of most activations.
   int64_t head_rows = 1024;   ///< The fused head holds the logits of this many rows at a time.
@@ -76,8 +80,8 @@ class Graph {
   Values add(std::shared_ptr<const Op> op, Values inputs);
   /// Puts another computation of the same values in a node's place.
   void replace(int node, Node replacement);
-  /// Moves the nodes from `first` on to just before an earlier one, and returns how many they are.
-  int move_last_nodes(int first, int before);
+  /// Moves the nodes [first, end) to just before an earlier one.
+  void move_nodes(int first, int end, int before);
   /// Makes the tensors that `op` would give, for replace().
   Values make_outputs(const Op& op, const Values& inputs);
 
@@ -86,6 +90,7 @@ class Graph {
   /// The index of the node that computes it, or -1 for a leaf.
   int producer(Value value) const { return tensors_.at(value.id()).producer; }
   const std::deque<Node>& nodes() const { return nodes_; }
+  int node_count() const { return static_cast<int>(nodes_.size()); }
   int value_count() const { return static_cast<int>(tensors_.size()); }
   /// In the order of their declaration.
   Values leaves(Leaf::Kind kind);

@@ -54,6 +54,10 @@ class Op {
   virtual bool is_view() const { return false; }
   /// Whether the node could take one more input, and add it to its first output for free.
   virtual bool takes_addend(const Node& /*node*/) const { return false; }
+  /// Whether the node could give one more output, and write its first there too, in bf16.
+  virtual bool gives_narrow_copy(const Node& /*node*/) const { return false; }
+  /// Whether it is slow, leaves most of a GPU idle and is not needed soon, so that nothing should queue behind it.
+  virtual bool runs_in_background() const { return false; }
 
  protected:
   /// Throws an Error with the op's name and its inputs' shapes.

@@ -10,25 +10,34 @@ namespace {
 
 class LocateOp : public Op {
  public:
-  explicit LocateOp(Shape shape) : Op("locate rows"), shape_(std::move(shape)) {}
-  std::vector<TensorType> infer(const Values& /*in*/) const override { return {{shape_, Type::kIndex}}; }
+  LocateOp() : Op("locate rows") {}
+  std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[1])}; }
   void lower(Lowering& to) const override {
     to.emit(
         kernels::Locate{to.in[0].indices(), to.in[1].indices(), to.out[0].indices(), to.in[0].size(), to.in[1].size()});
   }
-
- private:
-  Shape shape_;
 };
 
-class KeepIndicesOp : public Op {
+constexpr bool kInBackground = true;
+
+/// Writes to its first input.
+class CopyOp : public Op {
  public:
-  KeepIndicesOp() : Op("keep rows") {}
+  CopyOp(std::string name, bool in_background) : Op(std::move(name)), in_background_(in_background) {}
   std::vector<TensorType> infer(const Values& /*in*/) const override { return {}; }
+  std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0}; }
+  bool runs_in_background() const override { return in_background_; }
+
+ private:
+  bool in_background_;
+};
+
+class KeepIndicesOp : public CopyOp {
+ public:
+  explicit KeepIndicesOp(bool in_background) : CopyOp("keep indices", in_background) {}
   void lower(Lowering& to) const override {
     to.emit(kernels::CopyIndices{to.in[1].indices(), to.in[0].indices(), to.in[0].size()});
   }
-  std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0}; }
 };
 
 /// See kernels::CopyRows. The lists are optional.
@@ -36,10 +45,10 @@ struct RowCopy {
   Value to, to_rows, from, from_rows, sorted, skip;
 };
 
-class CopyRowsOp : public Op {
+class CopyRowsOp : public CopyOp {
  public:
-  CopyRowsOp(std::string name, const RowCopy& copy) : Op(std::move(name)), copy_(copy) {}
-  std::vector<TensorType> infer(const Values& /*in*/) const override { return {}; }
+  CopyRowsOp(std::string name, const RowCopy& copy, bool in_background)
+      : CopyOp(std::move(name), in_background), copy_(copy) {}
   void lower(Lowering& to) const override {
     size_t next = 3;
     const auto list = [&](Value given) { return given ? to.in[next++].indices() : nullptr; };
@@ -51,20 +60,27 @@ class CopyRowsOp : public Op {
                               list(copy_.to_rows),
                               {to.in[2].size(), to.in[0].width()}});
   }
-  std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0}; }
 
  private:
   RowCopy copy_;
 };
 
-void copy_rows(const char* name, const RowCopy& copy) {
+void copy_rows(const char* name, const RowCopy& copy, bool in_background = false) {
   Values inputs{copy.to, copy.from, copy.sorted, copy.skip, copy.from_rows, copy.to_rows};
   std::erase(inputs, Value());
-  apply_op<CopyRowsOp>(inputs, name, copy);
+  apply_op<CopyRowsOp>(inputs, name, copy, in_background);
 }
 
-Value locate(Value sorted, Value queries, const Shape& shape) {
-  return apply_op<LocateOp>({sorted, queries}, shape)[0];
+void keep_indices(Value to, Value from, bool in_background = false) {
+  apply_op<KeepIndicesOp>({to, from}, in_background);
+}
+
+Value locate(Value sorted, Value queries) { return apply_op<LocateOp>({sorted, queries})[0]; }
+
+void add_to(Excerpt& excerpt, const Graph& graph, const std::function<void()>& add_nodes) {
+  int index = graph.node_count();
+  add_nodes();
+  for (; index < graph.node_count(); ++index) excerpt.insert(graph.nodes()[index].op.get());
 }
 
 /// The leaf that a value is a view of, or nothing.
@@ -94,57 +110,98 @@ std::optional<TableUses> find_uses(const Graph& graph, const Values& outputs, Va
   return uses.update >= 0 ? std::optional(uses) : std::nullopt;
 }
 
-/// The table or one of its moments, with the device's copies of this step's rows and of the next's.
+/// The table or one of its moments, with the device's copies of the rows of three steps.
 struct Staged {
-  Value whole, now, next;
+  Value whole, last, now, next;
 };
 
-void stage_table(Graph& graph, Value table, const TableUses& uses, Prefetching& prefetching) {
-  const auto end_of_step = static_cast<int>(graph.nodes().size());
-  Values lists;
-  Values next_lists;
-  for (const int index : uses.gathers) {
-    const Value input = viewed_leaf(graph.nodes()[index].inputs[1]);
-    Value& next = prefetching.next_inputs[input.id()];
-    if (!next) next = graph.input(type_of(input));
-    lists.push_back(reshape(input, {-1}));
-    next_lists.push_back(reshape(next, {-1}));
+/// Rewrites one table's part of the step. Each list of rows is sorted, and says what the copies of that name hold.
+class Staging {
+ public:
+  Staging(Graph& graph, Value table, TableUses uses, Prefetching& prefetching)
+      : graph_(graph), table_(table), uses_(std::move(uses)), prefetching_(prefetching) {
+    int64_t slots = 0;
+    for (const int index : uses_.gathers) slots += graph.nodes()[index].inputs[1].size();
+    for (Value* rows : {&last_rows_, &rows_, &next_rows_}) *rows = graph.cache({{slots}, Type::kIndex});
+    prefetching.updated_rows.push_back(last_rows_);
+    const Node& update = graph.nodes()[uses_.update];
+    for (const int changed : update.op->changed_inputs(update)) {
+      const Value whole = update.inputs[changed];
+      const TensorType type{{slots, whole.width()}, type_of(whole).type};
+      tensors_.push_back({whole, graph.cache(type), graph.cache(type), graph.cache(type)});
+    }
   }
-  const Value rows = sort_indices(concatenate(lists), table.rows())[0];
-  const Value fetched = prefetching.fetched_rows.emplace_back(graph.cache(type_of(rows)));
-  const Value hits = locate(fetched, rows, rows.shape());
 
-  Node update = graph.nodes()[uses.update];
-  std::vector<Staged> tensors;
-  for (const int changed : update.op->changed_inputs(update)) {
-    const Value whole = update.inputs[changed];
-    const TensorType type{{rows.size(), whole.width()}, type_of(whole).type};
-    const Staged& staged = tensors.emplace_back(Staged{whole, graph.cache(type), graph.cache(type)});
-    copy_rows("take fetched rows", {.to = staged.now, .from = staged.next, .from_rows = hits, .sorted = rows});
-    copy_rows("read missed rows", {.to = staged.now, .from = whole, .from_rows = rows, .sorted = rows, .skip = hits});
-    update.inputs[changed] = staged.now;
+  void rewrite() {
+    const int end_of_step = graph_.node_count();
+    take_rows();
+    const Values next_lists = redirect_gathers();
+    add_to(prefetching_.fetch, graph_,
+           [&] { keep_indices(next_rows_, sort_indices(concatenate(next_lists), table_.rows())[0], kInBackground); });
+    add_to(prefetching_.write_back, graph_, [&] { write_back(); });
+    add_to(prefetching_.fetch, graph_, [&] { fetch(); });
+    graph_.move_nodes(end_of_step, graph_.node_count(), 0);
+    redirect_update(uses_.update + graph_.node_count() - end_of_step);
+    for (const Staged& staged : tensors_)
+      copy_rows("keep updated rows", {.to = staged.last, .from = staged.now, .sorted = rows_});
+    keep_indices(last_rows_, rows_);
   }
-  for (const int index : uses.gathers) {
-    Node gather = graph.nodes()[index];
-    gather.inputs = {tensors[0].now, locate(rows, viewed_leaf(gather.inputs[1]), gather.inputs[1].shape())};
-    graph.replace(index, gather);
-  }
-  apply_op<KeepIndicesOp>({fetched, sort_indices(concatenate(next_lists), table.rows())[0]});
-  for (const Staged& staged : tensors) {
-    copy_rows("fetch next rows", {.to = staged.next, .from = staged.whole, .from_rows = fetched, .sorted = fetched});
-  }
-  const Value shared = locate(fetched, rows, rows.shape());
-  const int update_at = uses.update + graph.move_last_nodes(end_of_step, 0);
 
-  const auto size_before = static_cast<int>(graph.nodes().size());
-  update.inputs.back() = locate(rows, update.inputs.back(), update.inputs.back().shape());
-  graph.replace(update_at, update);
-  graph.move_last_nodes(size_before, update_at);
-  for (const Staged& staged : tensors) {
-    copy_rows("write rows back", {.to = staged.whole, .to_rows = rows, .from = staged.now, .sorted = rows});
-    copy_rows("mend fetched rows", {.to = staged.next, .to_rows = shared, .from = staged.now, .sorted = rows});
+ private:
+  void take_rows() const {
+    keep_indices(rows_, next_rows_);
+    const Value shared = locate(last_rows_, rows_);
+    for (const Staged& staged : tensors_) {
+      copy_rows("take fetched rows", {.to = staged.now, .from = staged.next, .sorted = rows_, .skip = shared});
+      copy_rows("take updated rows", {.to = staged.now, .from = staged.last, .from_rows = shared, .sorted = rows_});
+    }
   }
-}
+
+  /// Returns the look-ups' indices in the next step.
+  Values redirect_gathers() const {
+    Values next_lists;
+    for (const int index : uses_.gathers) {
+      Node gather = graph_.nodes()[index];
+      const Value input = viewed_leaf(gather.inputs[1]);
+      Value& next = prefetching_.next_inputs[input.id()];
+      if (!next) next = graph_.input(type_of(input));
+      next_lists.push_back(reshape(next, {-1}));
+      gather.inputs = {tensors_[0].now, reshape(locate(rows_, input), gather.inputs[1].shape())};
+      graph_.replace(index, gather);
+    }
+    return next_lists;
+  }
+
+  void write_back() const {
+    for (const Staged& staged : tensors_) {
+      copy_rows("write rows back",
+                {.to = staged.whole, .to_rows = last_rows_, .from = staged.last, .sorted = last_rows_}, kInBackground);
+    }
+  }
+
+  void fetch() const {
+    for (const Staged& staged : tensors_) {
+      copy_rows("fetch next rows",
+                {.to = staged.next, .from = staged.whole, .from_rows = next_rows_, .sorted = next_rows_},
+                kInBackground);
+    }
+  }
+
+  void redirect_update(int index) const {
+    Node update = graph_.nodes()[index];
+    for (const Staged& staged : tensors_) std::ranges::replace(update.inputs, staged.whole, staged.now);
+    update.inputs.back() = locate(rows_, update.inputs.back());
+    graph_.replace(index, update);
+    graph_.move_nodes(graph_.node_count() - 1, graph_.node_count(), index);
+  }
+
+  Graph& graph_;
+  Value table_;
+  TableUses uses_;
+  Prefetching& prefetching_;
+  Value last_rows_, rows_, next_rows_;
+  std::vector<Staged> tensors_;
+};
 
 }  // namespace
 
@@ -153,8 +210,12 @@ Prefetching prefetch_tables(Graph& graph, const Values& outputs) {
   for (const Value table : graph.leaves(Leaf::Kind::kParameter)) {
     if (graph.leaf(table)->role != Role::kTable) continue;
     if (const std::optional<TableUses> uses = find_uses(graph, outputs, table))
-      stage_table(graph, table, *uses, prefetching);
+      Staging(graph, table, *uses, prefetching).rewrite();
   }
+  // A step hands its successor the indices that it fetched for, so the host computes and uploads them once.
+  add_to(prefetching.fetch, graph, [&] {
+    for (const auto& [input, next] : prefetching.next_inputs) keep_indices({&graph, input}, next);
+  });
   return prefetching;
 }
 

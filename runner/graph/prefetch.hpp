@@ -1,19 +1,22 @@
 #pragma once
 
-// Hides the cost of tables that lie in host memory. A step works on device copies of its rows and their moments, while
-// the next step's rows are fetched beside it. Its update is then written both to the table and to any of those fetched
-// rows that it touched, so a row that two steps share is read after its update. A row that was not fetched is read
-// from the table, so a wrong or missing forecast costs only time.
+// Hides the cost of tables that lie in host memory. A step works on device copies of its rows and their moments. Beside
+// it, the last step's rows are written back and then the next step's are fetched. So a fetched row lacks at most one
+// update, and a row that two steps in a row share is taken from the first one's copy instead.
 
 #include "graph/graph.hpp"
 
 namespace memgrid {
 
 struct Prefetching {
-  /// By the id of an input of indices: the input for its indices in the next step.
+  /// By the id of an input of indices: the input that takes its place, and is set to the indices of the step after.
   std::map<int, Value> next_inputs;
-  /// Caches that list the rows fetched. Fill them with -1 at the start, and after any other write to the tables.
-  Values fetched_rows;
+  /// Caches that list the rows of the last step. Fill them with -1 before a first step.
+  Values updated_rows;
+  /// Run before a first step, with that step's indices in `next_inputs`.
+  Excerpt fetch;
+  /// Run before anything but a step reads the tables.
+  Excerpt write_back;
 };
 
 /// Rewrites a finished training step. It leaves alone a table that is used other than by look-ups with the host's

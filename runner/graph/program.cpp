@@ -39,8 +39,19 @@ Program::Program(Graph& graph, const Values& outputs, TensorStore& store)
   }
   for (const Value constant : graph.leaves(Leaf::Kind::kConstant)) set(constant, graph.leaf(constant)->contents());
   std::vector<kernels::Launch> launches;
-  for (const int index : plan_.nodes) lower(index, launches);
+  for (const int index : plan_.nodes) {
+    lower(index, launches);
+    node_of_launch_.resize(launches.size(), index);
+  }
   executable_ = store.device().compile(launches);
+}
+
+std::unique_ptr<Executable> Program::compile(const Excerpt& excerpt) const {
+  std::vector<kernels::Launch> launches;
+  for (const int index : plan_.nodes) {
+    if (excerpt.contains(graph_.nodes()[index].op.get())) lower(index, launches);
+  }
+  return store_.device().compile(launches);
 }
 
 std::byte* Program::address(Value value) const {
@@ -50,10 +61,10 @@ std::byte* Program::address(Value value) const {
                                               : arena_.get() + plan_.offsets[owner];
 }
 
-void Program::lower(int index, std::vector<kernels::Launch>& launches) {
+void Program::lower(int index, std::vector<kernels::Launch>& launches) const {
   const Node& node = graph_.nodes()[index];
   Lowering lowering;
-  kernels::Launch launch{.op = node.op->name()};
+  kernels::Launch launch{.op = node.op->name(), .in_background = node.op->runs_in_background()};
   for (const Value input : node.inputs) {
     lowering.in.push_back({type_of(input), address(input)});
     launch.reads.emplace_back(address(input), type_of(input).bytes());
@@ -67,7 +78,6 @@ void Program::lower(int index, std::vector<kernels::Launch>& launches) {
   for (kernels::Kernel& kernel : lowering.kernels) {
     launches.push_back(launch);
     launches.back().kernel = std::move(kernel);
-    node_of_launch_.push_back(index);
   }
 }
 

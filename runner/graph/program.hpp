@@ -30,6 +30,9 @@ class Program {
   /// Does a run, timing each op.
   std::vector<OpTiming> run_timed();
 
+  /// Some nodes alone, on the same memory. What they read must be leaves, or their own outputs.
+  std::unique_ptr<Executable> compile(const Excerpt& excerpt) const;
+
   /// Waits, and reads an output or a leaf.
   std::vector<float> read(Value value) const;
   std::vector<int64_t> read_indices(Value value) const;
@@ -39,7 +42,7 @@ class Program {
  private:
   std::byte* address(Value value) const;
   void require_kept(Value value) const;
-  void lower(int index, std::vector<kernels::Launch>& launches);
+  void lower(int index, std::vector<kernels::Launch>& launches) const;
 
   Graph& graph_;
   TensorStore& store_;

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
+#include "graph/early_sorts.hpp"
 #include "graph/fusion.hpp"
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
@@ -29,6 +32,17 @@ int64_t choose_parts(const Settings& settings, DeviceKind device) {
     if (batch % more == 0) parts = more;
   }
   return parts;
+}
+
+std::vector<RowInput> take_prefetched(Forward& forward, const Prefetching& prefetching) {
+  std::vector<RowInput> taken;
+  for (RowInput& input : std::exchange(forward.row_inputs, {})) {
+    const auto next = prefetching.next_inputs.find(input.rows.id());
+    const bool is_prefetched = next != prefetching.next_inputs.end();
+    if (is_prefetched) input.rows = next->second;
+    (is_prefetched ? taken : forward.row_inputs).push_back(std::move(input));
+  }
+  return taken;
 }
 
 }  // namespace
@@ -83,7 +97,7 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
   std::optional<Gradients> backward;
   Values losses;
   for (int64_t part = 0; part < execution.parts; ++part) {
-    const auto first_node = static_cast<int>(graph.nodes().size());
+    const int first_node = graph.node_count();
     parts.push_back(add_scored_forward(model, graph, execution.part_batch, time));
     losses.push_back(parts.back().losses);
     if (part == 0) {
@@ -106,6 +120,8 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
   }
   if (execution.fuse) fuse_finished(graph, outputs);
   if (spec.settings.text("memory.storage") == "host") prefetching = prefetch_tables(graph, outputs);
+  if (execution.graph.overlaps_ops) start_sorts_early(graph);
+  for (ScoredForward& part : parts) next_rows.push_back(take_prefetched(part, prefetching));
 }
 
 }  // namespace memgrid

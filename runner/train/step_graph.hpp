@@ -43,6 +43,8 @@ struct StepGraph {
   Value log;      ///< A cache [kLogRows, 2], to be zeroed before its rows are used again.
   std::map<std::string, Value> gradients;
   Prefetching prefetching;
+  /// For each part, the inputs of rows that are set a step ahead. They are not among the part's own.
+  std::vector<std::vector<RowInput>> next_rows;
   Values outputs;
   int64_t flops = 0;
 };

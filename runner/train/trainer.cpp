@@ -1,9 +1,11 @@
 #include "train/trainer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "data/tokenizer.hpp"
+#include "support/stopwatch.hpp"
 
 namespace memgrid {
 
@@ -34,7 +36,9 @@ Trainer::Trainer(const RunSpec& spec, const Registry& registry, const Corpus& co
       model_(make_model(spec, registry, corpus.vocab, corpus.end_token)),
       graph_(model_, spec, registry, execution_, keep_gradients),
       store_(device, spec.settings.text("memory.storage") == "device" ? Placement::kDevice : Placement::kHost),
-      program_(graph_.graph, graph_.outputs, store_) {}
+      program_(graph_.graph, graph_.outputs, store_) {
+  if (!graph_.prefetching.write_back.empty()) write_back_ = program_.compile(graph_.prefetching.write_back);
+}
 
 void Trainer::initialise() {
   store_.initialise(spec_.seed);
@@ -44,7 +48,10 @@ void Trainer::initialise() {
 
 void Trainer::continue_from(int64_t step) {
   step_ = collected_ = step;
-  for (const Value fetched : graph_.prefetching.fetched_rows) program_.set(fetched, Counts(fetched.size(), -1));
+  if (!write_back_) return;
+  for (const Value rows : graph_.prefetching.updated_rows) program_.set(rows, Counts(rows.size(), -1));
+  feed_next_rows();
+  program_.compile(graph_.prefetching.fetch)->run();
 }
 
 std::vector<Tokens> Trainer::batch(int64_t step) const {
@@ -66,17 +73,14 @@ void Trainer::feed_next_step() {
   }
   const double rate = scheduled_rate(spec_.settings, step_, plan_.steps);
   program_.set(graph_.scalars, std::vector{static_cast<float>(rate), static_cast<float>(step_)});
-  if (!graph_.prefetching.next_inputs.empty()) forecast_rows(step_ + 1);
+  if (write_back_) feed_next_rows();
 }
 
-void Trainer::forecast_rows(int64_t step) {
-  const std::vector<Tokens> windows = batch(step);
+void Trainer::feed_next_rows() {
+  const std::vector<Tokens> windows = batch(step_ + 1);
   for (int64_t part = 0; part < execution_.parts; ++part) {
     const auto sequences = std::span(windows).subspan(part * execution_.part_batch, execution_.part_batch);
-    for (const RowInput& input : graph_.parts[part].row_inputs) {
-      const auto next = graph_.prefetching.next_inputs.find(input.rows.id());
-      if (next != graph_.prefetching.next_inputs.end()) program_.set(next->second, model_.rows_of(input, sequences));
-    }
+    for (const RowInput& input : graph_.next_rows[part]) program_.set(input.rows, model_.rows_of(input, sequences));
   }
 }
 
@@ -86,8 +90,11 @@ void Trainer::step() {
 }
 
 std::vector<OpTiming> Trainer::timed_step() {
+  const Stopwatch feeding;
   feed_next_step();
-  return program_.run_timed();
+  std::vector<OpTiming> timings{{.op = "inputs, on the host", .seconds = feeding.seconds()}};
+  std::ranges::copy(program_.run_timed(), std::back_inserter(timings));
+  return timings;
 }
 
 bool Trainer::should_collect() const {
@@ -95,6 +102,7 @@ bool Trainer::should_collect() const {
 }
 
 std::vector<StepResult> Trainer::collect() {
+  if (write_back_) write_back_->run();
   const std::vector<float> log = program_.read(graph_.log);
   program_.set(graph_.log, std::vector<float>(log.size()));
   std::vector<StepResult> results;

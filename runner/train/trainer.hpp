@@ -31,10 +31,11 @@ class Trainer {
 
   /// Queues the next step.
   void step();
+  /// Takes it now. The first timing is the host's, for computing and queueing the inputs.
   std::vector<OpTiming> timed_step();
   /// Whether collect() is due: a GPU runs many steps ahead of it.
   bool should_collect() const;
-  /// Waits for the steps queued since the last call, and gives their results.
+  /// Waits for the steps queued since the last call, and gives their results. Only then is the store up to date.
   std::vector<StepResult> collect();
 
   int64_t steps_taken() const { return step_; }
@@ -50,7 +51,7 @@ class Trainer {
 
  private:
   void feed_next_step();
-  void forecast_rows(int64_t step);
+  void feed_next_rows();
 
   const RunSpec& spec_;
   const Corpus& corpus_;
@@ -61,6 +62,7 @@ class Trainer {
   StepGraph graph_;
   TensorStore store_;
   Program program_;
+  std::unique_ptr<Executable> write_back_;  ///< Null unless tables are prefetched.
   int64_t step_ = 0;
   int64_t collected_ = 0;
 };

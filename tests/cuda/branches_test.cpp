@@ -31,6 +31,7 @@ struct RandomLaunches {
     for (size_t i = 0; i < kLaunches; ++i) {
       add(launches[i].reads, reads[i]);
       add(launches[i].writes, writes[i]);
+      launches[i].in_background = seed % 2 == 0 && random() % 4 == 0;
     }
   }
 
@@ -67,7 +68,11 @@ TEST(Branches, KeepEveryConflictInOrder) {
     int used = 0;
     for (size_t i = 0; i < kLaunches; ++i) {
       ASSERT_EQ(needed[i] & before[i], needed[i]) << "seed " << seed;
-      ASSERT_LE(placings[i].branch, std::min(used, branches - 1));
+      ASSERT_LE(placings[i].branch, std::min(used, branches + branches / 2 - 1));
+      for (size_t j = 0; j < i && branches > 1; ++j) {
+        if (placings[j].branch != placings[i].branch) continue;
+        ASSERT_EQ(random.launches[j].in_background, random.launches[i].in_background);
+      }
       used = std::max(used, placings[i].branch + 1);
       for (const size_t other : placings[i].awaits) ASSERT_NE(placings[other].branch, placings[i].branch);
     }
@@ -77,7 +82,7 @@ TEST(Branches, KeepEveryConflictInOrder) {
 TEST(Branches, AddNoOrderWhileOneIsFree) {
   for (int seed = 0; seed < 100; ++seed) {
     const RandomLaunches random(seed);
-    ASSERT_EQ(followed(place_on_branches(random.launches, kLaunches)), random.needed()) << "seed " << seed;
+    ASSERT_EQ(followed(place_on_branches(random.launches, 2 * kLaunches)), random.needed()) << "seed " << seed;
   }
 }
 

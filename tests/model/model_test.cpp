@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <random>
 
 #include "op_cases/on_device.hpp"
 #include "tiny_run.hpp"
@@ -90,6 +91,24 @@ TEST_P(Models, ATableOnTheHostGivesTheSameBitsAsOneOnTheDevice) {
       }
     }
   }
+}
+
+TEST_P(Models, ATableOnTheHostStaysExactThroughPausesAndRestarts) {
+  const auto history = [&](const char* storage) {
+    Trained trained(device(), {{"memory.storage", storage}, {"memory.before_block", Counts{0, 1}}}, 0);
+    std::vector<std::vector<float>> tables;
+    std::mt19937 random(3);
+    for (int pause = 0; pause < 5; ++pause) {
+      for (size_t step = 0; step <= random() % 3; ++step) trained.trainer.step();
+      trained.trainer.collect();
+      for (const char* name : {"memory.table", "memory.1.table"}) tables.push_back(trained.trainer.store().read(name));
+      if (pause % 2 == 0) continue;
+      trained.trainer.store().write("memory.table", tables.front());
+      trained.trainer.continue_from(pause);
+    }
+    return tables;
+  };
+  EXPECT_TRUE(history("host") == history("device"));
 }
 
 TEST_P(Models, AStepWithItsTableOnTheHostReadsOnlyRowsFetchedBeforeIt) {

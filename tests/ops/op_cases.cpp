@@ -85,6 +85,36 @@ void add_product_cases(Cases& cases) {
                    {{{2, 19, 40}}, {{40}}, {{40, 40}, 0.2}},
                    [](In x) { return x[0] + linear(rms_norm(x[0], x[1]), x[2]); },
                    [](Numbers x) { return o::add(o::linear(o::rms_norm(x[0], x[1]), x[2]), x[0]); }});
+  cases.push_back({"norm_of_a_wide_stream",
+                   {{{2, 19, 40}}, {{40}}, {{40, 40}, 0.2}},
+                   [](In x) { return rms_norm(cast(x[0], Type::kF32) + linear(x[0], x[2]), x[1]); },
+                   [](Numbers x) { return o::rms_norm(o::add(o::linear(x[0], x[2]), x[0]), x[1]); }});
+}
+
+/// Muon's products, in several bands, and near misses that are not symmetric.
+void add_symmetric_cases(Cases& cases) {
+  const auto gram = [](Value x, bool tall) { return product(x, x, {.transpose_a = tall, .transpose_b = !tall}); };
+  for (const bool tall : {false, true}) {
+    cases.push_back({tall ? "gram_of_columns" : "gram_of_rows",
+                     {{tall ? Shape{2, 9, 101} : Shape{2, 101, 9}, 0.3}},
+                     [=](In x) {
+                       const Value square = gram(x[0], tall);
+                       return product(square, square, {.plus = square});
+                     },
+                     [=](Numbers x) {
+                       const o::Array square = o::product(x[0], tall, x[0], !tall);
+                       return o::add(o::product(square, false, square, false), square);
+                     }});
+  }
+  const std::vector<CaseInput> inputs{{{2, 99, 5}}, {{2, 99, 99}}};
+  const auto sum = [](Numbers x) { return o::add(o::product(x[0], false, x[0], true), x[1]); };
+  cases.push_back(
+      {"gram_plus_any", inputs, [](In x) { return product(x[0], x[0], {.transpose_b = true, .plus = x[1]}); }, sum});
+  cases.push_back({"gram_then_any_added", inputs, [=](In x) { return gram(x[0], false) + x[1]; }, sum});
+  cases.push_back({"square_of_any",
+                   {{{2, 99, 99}}},
+                   [](In x) { return product(x[0], x[0]); },
+                   [](Numbers x) { return o::product(x[0], false, x[0], false); }});
 }
 
 void add_row_cases(Cases& cases) {
@@ -146,6 +176,10 @@ void add_sequence_cases(Cases& cases) {
                      [](Numbers x) { return o::attention(x[0]); }});
   }
   cases.push_back({"rope", {{{2, 11, 384}}}, [](In x) { return rope(x[0]); }, [](Numbers x) { return o::rope(x[0]); }});
+  cases.push_back({"attention_after_rope",
+                   {{{2, 21, 384}}},
+                   [](In x) { return attention(rope(x[0])); },
+                   [](Numbers x) { return o::attention(o::rope(x[0])); }});
   cases.push_back({"rope_keeping_its_input",
                    {{{2, 11, 384}}},
                    [](In x) { return rope(x[0]) * x[0]; },
@@ -173,8 +207,8 @@ void add_loss_cases(Cases& cases) {
 
 std::vector<OpCase> op_cases() {
   Cases cases;
-  for (const auto add : {add_function_cases, add_broadcast_cases, add_product_cases, add_row_cases, add_lookup_cases,
-                         add_sequence_cases, add_loss_cases, add_selection_cases})
+  for (const auto add : {add_function_cases, add_broadcast_cases, add_product_cases, add_symmetric_cases, add_row_cases,
+                         add_lookup_cases, add_sequence_cases, add_loss_cases, add_selection_cases})
     add(cases);
   return cases;
 }

@@ -140,6 +140,7 @@ struct FlashQueryGradient {
         warp.mix(dqueries, slopes, shared.keys[tile % 2], strip);
       }
     });
+    warp.turn_back(dqueries, call.angles);
     warp.store(head.of(call.dqkv, kQueries), dqueries, kScoreScale, kScoreScale);
   }
 
@@ -194,6 +195,7 @@ struct FlashKeyGradient {
         warp.mix(dkeys, slopes, shared.queries[tile % 2], strip);
       }
     });
+    warp.turn_back(dkeys, call.angles);
     warp.store(head.of(call.dqkv, kKeys), dkeys, kScoreScale, kScoreScale);
     warp.store(head.of(call.dqkv, kValues), dvalues, 1, 1);
   }

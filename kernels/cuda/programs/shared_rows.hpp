@@ -19,6 +19,7 @@ MEMGRID_DEVICE void skip(kernels::RmsNormGradient& body, int64_t elements) {
   body.dy = body.dy + elements;
   body.dx = body.dx + elements;
   if (body.plus) body.plus = body.plus + elements;
+  if (body.dx_copy) body.dx_copy = body.dx_copy + elements;
 }
 
 template <class Body>

@@ -91,6 +91,24 @@ struct TileWarp {
     }
   }
 
+  /// Undoes Rope. A lane holds both components of each of its pairs, two squares apart.
+  MEMGRID_DEVICE void turn_back(Sums& sums, Floats angles) const {
+    if (!angles) return;
+    MEMGRID_UNROLL
+    for (int i = 0; i < 2 * Square::kCells; ++i) {
+      const int part = i / Square::kCells;
+      const int cell = i % Square::kCells;
+      const float* angle =
+          angles.wide() + least(position(Square::side(cell)), time - 1) * kHead + part * 16 + column(cell);
+      const float cosine = angle[0];
+      const float sine = angle[kHead / 2];
+      const float a = sums.squares[part][cell];
+      const float b = sums.squares[part + 2][cell];
+      sums.squares[part][cell] = a * cosine + b * sine;
+      sums.squares[part + 2][cell] = b * cosine - a * sine;
+    }
+  }
+
   /// own · stripᵀ: the dot product of each own row with each row of a strip.
   MEMGRID_DEVICE Square dots(const Operands& own, const Tile& tile, int strip) const {
     Square result{};

@@ -55,14 +55,14 @@ kernels::Attention attention_call(const Buffer& qkv, const Buffer& out, const Bu
 /// What one product over the whole square of positions costs.
 double square_multiply_adds(Value out) { return static_cast<double>(out.size()) * static_cast<double>(out.shape()[1]); }
 
-/// The inputs are qkv, the forward pass's two outputs, and dy.
+/// The inputs are qkv, the forward pass's two outputs, dy and, once rope's gradient is fused in, the angles.
 class AttentionGradientOp : public Op {
  public:
   AttentionGradientOp() : Op("attention gradient") {}
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]), type_of(in[2])}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::AttentionGradient{attention_call(to.in[0], to.in[1], to.in[2]), to.in[3], to.out[0],
-                                       to.out[1].wide()});
+                                       to.out[1].wide(), to.in.size() > 4 ? to.in[4].floats() : kernels::Floats{}});
   }
   double multiply_adds(const Node& node) const override { return 4 * square_multiply_adds(node.inputs[1]); }
 };

@@ -37,6 +37,7 @@ class SortOp : public Op {
     to.emit(
         kernels::SortIndices{to.in[0].indices(), to.out[0].indices(), to.out[1].indices(), to.in[0].size(), limit_});
   }
+  bool runs_in_background() const override { return true; }
 
  private:
   int64_t limit_;

@@ -14,10 +14,12 @@ class RmsNormGradientOp : public Op {
   }
   void lower(Lowering& to) const override {
     const kernels::Floats plus = to.in.size() > 3 ? to.in[3].floats() : kernels::Floats{};
-    to.emit(kernels::RmsNormGradient{to.in[0], to.in[1], to.in[2], plus, to.out[0], to.out[1], to.in[0].grid()});
+    const kernels::Floats copy = to.out.size() > 2 ? to.out[2].floats() : kernels::Floats{};
+    to.emit(kernels::RmsNormGradient{to.in[0], to.in[1], to.in[2], plus, to.out[0], to.out[1], to.in[0].grid(), copy});
   }
   std::vector<int> reusable_inputs(const Node& node) const override { return {node.inputs.size() > 3 ? 3 : 2, 0}; }
   bool takes_addend(const Node& node) const override { return node.inputs.size() == 3; }
+  bool gives_narrow_copy(const Node& node) const override { return node.outputs.size() == 2; }
 };
 
 class RmsNormOp : public Op {

@@ -13,6 +13,7 @@ struct ProductRule {
   float scale = 1;
   float plus_scale = 1;
   Type result = Type::kF32;
+  bool is_symmetric = false;
 };
 
 /// A factor's sizes after any transposing.
@@ -50,7 +51,8 @@ class ProductOp : public Op {
     };
     to.emit(kernels::Matmul{a.batch, a.rows, to.out[0].width(), a.columns, matrix(to.in[0], rule_.transpose_a),
                             matrix(to.in[1], rule_.transpose_b), matrix(to.out[0], false),
-                            to.in.size() > 2 ? to.in[2].floats() : kernels::Floats{}, rule_.scale, rule_.plus_scale});
+                            to.in.size() > 2 ? to.in[2].floats() : kernels::Floats{}, rule_.scale, rule_.plus_scale,
+                            rule_.is_symmetric});
   }
 
   // For Y = A B: dA = dY Bᵀ and dB = Aᵀ dY. A factor that is stored transposed gets the transpose of that.
@@ -73,7 +75,7 @@ class ProductOp : public Op {
   std::vector<int> reusable_inputs(const Node& node) const override {
     return std::vector<int>(node.inputs.size() - 2, 2);
   }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 2; }
+  bool takes_addend(const Node& node) const override { return node.inputs.size() == 2 && !rule_.is_symmetric; }
 
  private:
   Factor left(const TensorType& type) const { return {type, rule_.stacked, rule_.transpose_a}; }
@@ -86,6 +88,17 @@ Value add_product(Value a, Value b, Value plus, const ProductRule& rule) {
   Values inputs{cast(a, compute_type(a)), cast(b, compute_type(a))};
   if (plus) inputs.push_back(cast(plus, rule.result));
   return apply_op<ProductOp>(inputs, rule)[0];
+}
+
+bool is_symmetric(Value matrices) {
+  const Node* source = made_by(matrices, "product");
+  return source != nullptr && dynamic_cast<const ProductOp&>(*source->op).rule().is_symmetric;
+}
+
+/// X Xᵀ and Xᵀ X are symmetric, and so are the square and the sum of symmetric matrices.
+bool gives_symmetric(Value a, Value b, const ProductOptions& options) {
+  return a == b && (options.transpose_a != options.transpose_b || is_symmetric(a)) &&
+         (!options.plus || is_symmetric(options.plus));
 }
 
 }  // namespace
@@ -107,7 +120,7 @@ Value product(Value a, Value b, const ProductOptions& options) {
   const float plus_scale = options.plus ? static_cast<float>(options.plus_scale) : 1;
   return add_product(a, b, options.plus,
                      {options.transpose_a, options.transpose_b, axes == 3, static_cast<float>(options.scale),
-                      plus_scale, compute_type(a)});
+                      plus_scale, compute_type(a), gives_symmetric(a, b, options)});
 }
 
 bool is_plain_linear(const Node& product) {

@@ -1,3 +1,5 @@
+#include <complex>
+
 #include "cuda_tests/any_gpu/rig.hpp"
 
 namespace memgrid::gpu_tests {
@@ -44,6 +46,18 @@ void attend_plainly(const Shape& shape, int64_t sequence, int64_t head, int64_t 
   }
 }
 
+/// Each pair, as a complex number, times the conjugate of its position's.
+void turn_back_plainly(const Shape& shape, const Numbers& angles, Numbers& dqkv) {
+  for (int64_t at = 0; at < std::ssize(dqkv); ++at) {
+    const int64_t part = at / (64 * shape.heads);
+    if (part % 3 == 2 || at % 64 >= 32) continue;
+    const int64_t angle = part / 3 % shape.time * 64 + at % 64;
+    const auto turned = std::complex(dqkv[at], dqkv[at + 32]) * std::complex(angles[angle], -angles[angle + 32]);
+    dqkv[at] = turned.real();
+    dqkv[at + 32] = turned.imag();
+  }
+}
+
 class AttentionRig {
  public:
   AttentionRig(Device& device, Shape shape, bool is_narrow, int64_t offset = 0, float range = 2)
@@ -56,6 +70,8 @@ class AttentionRig {
                             shape.heads};
     call_ = {forward, rig_.floats(rows_ * 64), rig_.floats(3 * rows_ * 64), rig_.wide(rows_)};
   }
+
+  void turn_gradients_back() { call_.angles = {rig_.wide(shape_.time * 64)}; }
 
   Attended run() {
     rig_.run(call_.forward);
@@ -71,6 +87,7 @@ class AttentionRig {
       attend_plainly(shape_, i / shape_.time / shape_.heads, i / shape_.time % shape_.heads, i % shape_.time, qkv, dout,
                      result);
     }
+    if (call_.angles) turn_back_plainly(shape_, rig_.read(call_.angles.data), result.dqkv);
     return result;
   }
 
@@ -113,6 +130,16 @@ TEST_F(AttentionKernels, FlashOnesAgreeWithTheDefinition) {
   const auto gpu = open_gpu();
   for (const Shape shape : {Shape{1, 1, 1}, {2, 17, 3}, {1, 64, 1}, {2, 65, 2}, {1, 128, 1}, {1, 203, 1}}) {
     AttentionRig(*gpu, shape, true).expect_right(kNarrowTolerance);
+  }
+}
+
+TEST_F(AttentionKernels, TurnGradientsBackByTheDefinition) {
+  for (const char* name : {"simple", "flash"}) {
+    const Variable version("MEMGRID_CUDA_ATTENTION", name);
+    const auto gpu = open_gpu();
+    AttentionRig rig(*gpu, {2, 67, 2}, true);
+    rig.turn_gradients_back();
+    rig.expect_right(kNarrowTolerance, 1);
   }
 }
 

@@ -109,8 +109,14 @@ std::vector<BodyCase> body_cases() {
       },
       [](Rig& r, Grid g) {
         const Floats parts{r.wide(divide_up(g.rows, RmsNormGradient::kRows) * g.width)};
-        return RmsNormGradient{
-            r.floats(size_of(g), 0.5F, 1), r.floats(g.width), cells(r, g), cells(r, g), cells(r, g), parts, g};
+        return RmsNormGradient{r.floats(size_of(g), 0.5F, 1),
+                               r.floats(g.width),
+                               cells(r, g),
+                               cells(r, g),
+                               cells(r, g),
+                               parts,
+                               g,
+                               cells(r, g)};
       },
       [](Rig& r, Grid g) { return loss_in_place(r, g.rows, g.width); },
       [](Rig& r, Grid g) { return loss_in_place(r, 3, 2048 + g.width); },
@@ -195,6 +201,10 @@ std::vector<BodyCase> body_cases() {
                         cells(r, g, 2),
                         distinct_rows(r, g),
                         g};
+      },
+      [](Rig& r, Grid g) {
+        const int64_t side = g.rows + 1;
+        return Mirror{{r.floats(2 * side * side), side, side * side}, 2, side / 2, side - side / 2};
       },
       [](Rig& r, Grid g) { return adam(r, g, false); },
       [](Rig& r, Grid g) { return adam(r, g, true); },

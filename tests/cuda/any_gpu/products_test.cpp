@@ -88,6 +88,23 @@ TEST_F(ProductKernels, AgreeWithTheDefinitionInEveryLayout) {
   }
 }
 
+TEST_F(ProductKernels, SymmetricOnesAgreeInHalvesAndWhole) {
+  const auto gram = [](const char* symmetry, int64_t side, bool transposed) {
+    const Variable variable("MEMGRID_CUDA_SYMMETRY", symmetry);
+    const auto gpu = open_gpu();
+    Rig rig(*gpu);
+    const Matrix x{rig.floats(3 * side * 24), transposed ? side : 24, side * 24, transposed};
+    const Matrix out{rig.floats(3 * side * side, 2, 2), side, side * side};
+    rig.run(
+        Matmul{3, side, side, 24, x, {x.data, x.stride, x.batch_stride, !transposed}, out, out.data, 0.5F, 3, true});
+    return rig.read(out.data.data);
+  };
+  for (const int64_t side : {1, 8, 9, 37, is_fast() ? 256 : 16}) {
+    for (const bool transposed : {false, true})
+      EXPECT_TRUE(are_near(gram("halves", side, transposed), gram("unused", side, transposed), 2e-5, 1)) << side;
+  }
+}
+
 TEST_F(ProductKernels, RepeatTheirBitsAfterReopening) {
   const testing::ScratchFolder folder;
   const auto weight_gradient = [&] {

@@ -11,14 +11,18 @@ using ::testing::HasSubstr;
 
 using GpuQueue = OnGpu;
 
+constexpr std::pair<Placement, const char*> kWaysIn[] = {
+    {Placement::kDevice, "direct"}, {Placement::kDevice, "ahead"}, {Placement::kHost, "direct"}};
+
 /// sums += x.
 Launch accumulate(Floats sums, Floats x, int64_t size) {
   return {kernels::Combine{{sums, size}, {x, size}, sums, {1, size}, false}, "add"};
 }
 
 TEST_F(GpuQueue, MemoryStartsZeroedAndKeepsWhatIsUploaded) {
-  const auto gpu = open_gpu();
-  for (const Placement placement : {Placement::kDevice, Placement::kHost}) {
+  for (const auto& [placement, uploads] : kWaysIn) {
+    const Variable variable("MEMGRID_CUDA_UPLOADS", uploads);
+    const auto gpu = open_gpu();
     for (const size_t size : {0, 1, 4097, 2 << 20, (11 << 20) + 3}) {
       const DeviceMemory memory = gpu->allocate(static_cast<int64_t>(size), placement);
       EXPECT_EQ(reinterpret_cast<uintptr_t>(memory.get()) % 256, 0);
@@ -38,8 +42,9 @@ TEST_F(GpuQueue, MemoryStartsZeroedAndKeepsWhatIsUploaded) {
 TEST_F(GpuQueue, EachReplaySeesItsOwnUploadAndTheLastReplaysResult) {
   constexpr int64_t kFloats = 300'000;
   constexpr int kSteps = 30;  // The ring goes round several times.
-  const auto gpu = open_gpu();
-  for (const Placement placement : {Placement::kDevice, Placement::kHost}) {
+  for (const auto& [placement, uploads] : kWaysIn) {
+    const Variable variable("MEMGRID_CUDA_UPLOADS", uploads);
+    const auto gpu = open_gpu();
     const DeviceMemory input = gpu->allocate(kFloats * 4, placement);
     const DeviceMemory sums = gpu->allocate(8 * 4, placement);
     const Launch launch = accumulate({sums.get()}, Floats{input.get()} + (kFloats - 8), 8);

@@ -115,7 +115,7 @@ cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t 
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   require(
-      arena().holds(to) == (kind == cudaMemcpyHostToDevice) && arena().holds(from) == (kind == cudaMemcpyDeviceToHost),
+      arena().holds(to) == (kind != cudaMemcpyDeviceToHost) && arena().holds(from) == (kind != cudaMemcpyHostToDevice),
       "a copy goes in another direction than it says");
   submit(stream, [=] {
     require_allocated(to, bytes);

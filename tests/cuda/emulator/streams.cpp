@@ -55,15 +55,16 @@ namespace {
 
 int captures = 0;
 
+void catch_up(cudaStream_t stream, int64_t place) {
+  for (; stream->done < place; ++stream->done) {
+    stream->pending.front()();
+    stream->pending.pop_front();
+  }
+}
+
 void run_up_to(cudaStream_t stream, int64_t place) {
   require(captures == 0, "the host waited during a capture");
-  if (stream->done >= place) return;
-  with_device_memory([&] {
-    for (; stream->done < place; ++stream->done) {
-      stream->pending.front()();
-      stream->pending.pop_front();
-    }
-  });
+  if (stream->done < place) with_device_memory([&] { catch_up(stream, place); });
 }
 
 /// Takes the nodes in the order of the controls, each after those of its ancestors that are still to run.
@@ -151,7 +152,11 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  require(event->capture != nullptr, "only a capture's events may be awaited by a stream");
+  if (!event->capture) {
+    require(!stream->capture && event->stream != nullptr, "a stream awaits an event that it cannot");
+    submit(stream, [leader = event->stream, place = event->place] { catch_up(leader, place); });
+    return cudaSuccess;
+  }
   if (stream->capture && stream->capture != event->capture) return cudaErrorStreamCaptureMerge;
   stream->capture = event->capture;
   stream->capture->members.insert(stream);
