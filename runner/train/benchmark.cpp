@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "graph/model_ops.hpp"
 #include "support/stopwatch.hpp"
@@ -13,14 +14,16 @@ namespace {
 
 constexpr int kRounds = 5;
 
-double seconds_per_step(Trainer& trainer, int64_t steps) {
+double seconds_per_step(std::deque<Trainer>& trainers, int64_t steps) {
   const Stopwatch round;
   for (int64_t step = 0; step < steps; ++step) {
-    trainer.step();
-    if (trainer.should_collect()) trainer.collect();
+    for (Trainer& trainer : trainers) {
+      if (trainer.should_collect()) trainer.collect();
+      trainer.step();
+    }
   }
-  trainer.collect();
-  return round.seconds() / static_cast<double>(steps);
+  for (Trainer& trainer : trainers) trainer.collect();
+  return round.seconds() / static_cast<double>(steps * std::ssize(trainers));
 }
 
 /// Each op at its quickest over several runs, which leaves out what other processes took.
@@ -35,17 +38,19 @@ std::vector<OpTiming> quickest(int runs, const std::function<std::vector<OpTimin
 
 }  // namespace
 
-StepBenchmark benchmark_step(const RunSpec& spec, const Registry& registry, const Corpus& corpus, Device& device,
-                             double seconds) {
+StepBenchmark benchmark_step(const RunSpec& spec, const Registry& registry, const Corpus& corpus,
+                             std::span<const std::unique_ptr<Device>> devices, double seconds) {
   const Stopwatch starting;
-  Trainer trainer(spec, registry, corpus, device);
-  trainer.initialise();
-  seconds_per_step(trainer, 1);
+  std::deque<Trainer> trainers;
+  for (const auto& device : devices) trainers.emplace_back(spec, registry, corpus, *device).initialise();
+  seconds_per_step(trainers, 1);
+  Trainer& trainer = trainers.front();
   StepBenchmark benchmark{.plan = trainer.plan(), .start_seconds = starting.seconds()};
 
-  const auto steps = std::max<int64_t>(1, static_cast<int64_t>(seconds / kRounds / seconds_per_step(trainer, 1)));
+  const double turn = seconds_per_step(trainers, 1) * static_cast<double>(trainers.size());
+  const auto steps = std::max<int64_t>(1, static_cast<int64_t>(seconds / kRounds / turn));
   std::vector<double> rounds(kRounds);
-  for (double& round : rounds) round = seconds_per_step(trainer, steps);
+  for (double& round : rounds) round = seconds_per_step(trainers, steps);
   std::ranges::sort(rounds);
   benchmark.seconds_per_step = rounds[kRounds / 2];
 

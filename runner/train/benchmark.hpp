@@ -8,14 +8,15 @@ namespace memgrid {
 struct StepBenchmark {
   RunPlan plan;
   double start_seconds = 0;     ///< From describing the model to the end of its first step.
-  double seconds_per_step = 0;  ///< The median of five rounds of steps as training takes them.
+  double seconds_per_step = 0;  ///< The median of five rounds of steps as training takes them, over all the runs.
   std::vector<OpTiming> ops;    ///< Of one step, a launch at a time; the slowest first.
   int64_t peak_host_bytes = 0;  ///< The process's resident memory.
 };
 
-/// Times real training steps for about `seconds`, and at least five of them.
-StepBenchmark benchmark_step(const RunSpec& spec, const Registry& registry, const Corpus& corpus, Device& device,
-                             double seconds);
+/// Times real training steps for about `seconds`, and at least five of them. Each device takes a copy of the run, and
+/// the copies' steps are queued in turn.
+StepBenchmark benchmark_step(const RunSpec& spec, const Registry& registry, const Corpus& corpus,
+                             std::span<const std::unique_ptr<Device>> devices, double seconds);
 
 /// The best that the device was seen to do, on one large product and one large copy.
 struct DeviceRates {

@@ -43,7 +43,9 @@ Json describe(const StepBenchmark& step, const DeviceRates& rates, const Device&
                            {"launches", op.launches},
                            {"ms", 1e3 * op.seconds},
                            {"floor_ms", 1e3 * rates.floor_seconds(op)},
-                           {"bound", arithmetic ? "arithmetic" : "bandwidth"}});
+                           {"bound", op.launches == 0 ? "host"
+                                     : arithmetic     ? "arithmetic"
+                                                      : "bandwidth"}});
   }
   return json;
 }
@@ -70,6 +72,7 @@ void print_readably(const Json& json) {
 int run(const Arguments& arguments) {
   const double seconds = arguments.number("seconds", {0, 3600});
   const auto threads = static_cast<int>(arguments.count("threads", {0, 4096}));
+  const int64_t streams = arguments.count("streams", {1, 16});
   Registry registry(arguments.plugin_folders());
   const Experiment experiment = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
   const Row& row = chosen_row(experiment, arguments);
@@ -77,15 +80,17 @@ int run(const Arguments& arguments) {
   const DeviceChoice choice = choose_device(arguments.text("device"));
   const fs::path results = arguments.text("results");
   if (choice.kind == DeviceKind::kCuda) fs::create_directories(results);
-  const auto device = open_device(choice.kind, {.threads = threads, .tuning_file = results / kTuningFile});
+  std::vector<std::unique_ptr<Device>> devices(streams);
+  for (auto& device : devices)
+    device = open_device(choice.kind, {.threads = threads, .tuning_file = results / kTuningFile});
   if (!arguments.has("json")) fmt::print("Device: {}\n", choice.reason);
 
   RunSpec spec = chosen.spec;
   spec.settings.set("data.max_passes", 1e9);  // A few steps memorise nothing.
   try {
-    const StepBenchmark step = benchmark_step(spec, registry, *chosen.corpus, *device, seconds);
-    const DeviceRates rates = measure_rates(*device, step.plan.precision == "bf16" ? Type::kBf16 : Type::kF32);
-    const Json json = describe(step, rates, *device, describe_row(experiment, row));
+    const StepBenchmark step = benchmark_step(spec, registry, *chosen.corpus, devices, seconds);
+    const DeviceRates rates = measure_rates(*devices[0], step.plan.precision == "bf16" ? Type::kBf16 : Type::kF32);
+    const Json json = describe(step, rates, *devices[0], describe_row(experiment, row));
     arguments.has("json") ? fmt::print("{}\n", json.dump(2)) : print_readably(json);
   } catch (const SettingError& error) {
     throw Error(locate_error(experiment, chosen, error));
@@ -99,20 +104,22 @@ int run(const Arguments& arguments) {
 namespace memgrid {
 
 Command bench_command() {
-  return {.name = "bench",
-          .summary = "Time a training step, and each of its ops",
-          .operands = "FILE",
-          .details =
-              "It times one run of the experiment, and stores only a GPU's choice of kernels, which runs then share.",
-          .example = "memgrid bench experiments/width256.toml --set model.context=1024",
-          .flags = {{"variant", "NAME", "the variant to time; by default the first that is not the baseline"},
-                    {"seconds", "S", "about how long to time steps for", "3"},
-                    {"threads", "N", "CPU threads; 0 takes every core", "0"},
-                    device_flag(),
-                    results_flag(),
-                    set_flag(),
-                    json_flag()},
-          .run = bench_cli::run};
+  return {
+      .name = "bench",
+      .summary = "Time a training step, and each of its ops",
+      .operands = "FILE",
+      .details =
+          "It times one run of the experiment, and stores only a GPU's choice of kernels, which runs then share.",
+      .example = "memgrid bench experiments/width256.toml --set model.context=1024",
+      .flags = {{"variant", "NAME", "the variant to time; by default the first that is not the baseline"},
+                {"seconds", "S", "about how long to time steps for", "3"},
+                {"threads", "N", "CPU threads; 0 takes every core", "0"},
+                {"streams", "N", "time N copies of the run in this one process, each on a GPU stream of its own", "1"},
+                device_flag(),
+                results_flag(),
+                set_flag(),
+                json_flag()},
+      .run = bench_cli::run};
 }
 
 }  // namespace memgrid
