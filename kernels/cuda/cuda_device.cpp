@@ -62,6 +62,11 @@ class CudaDevice : public Device {
   Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) { return by_width(body); }
   Task prepare(const kernels::ColumnSums& body, const Launch& /*launch*/) { return by_width(body); }
 
+  Task prepare(const kernels::CopyRows& body, const Launch& launch) const {
+    const bool keeps_small = choices_.teams == "mixed" && launch.in_background;
+    return task_of({keeps_small ? grid_of(FewBlocks<kernels::CopyRows>{body, body.items()}) : grid_of_body(body)});
+  }
+
   /// cuBLASLt has no symmetric product. Two bands skip a quarter of the work, for two more launches.
   Task prepare(const kernels::Matmul& call, const Launch& /*launch*/) {
     const int64_t half = divide_up(call.m, 2 * kPack) * kPack;  // The second band stays aligned.

@@ -24,7 +24,7 @@ struct Grid {
 /// The programs other than a warp for each item of a body.
 using Program = std::variant<FlashAttention, FlashQueryGradient, FlashKeyGradient,                    //
                              SimpleAttention, SimpleQueryGradient, SimpleKeyGradient,                 //
-                             PlainProduct, ShiftIndices,                                              //
+                             PlainProduct, ShiftIndices, FewBlocks<kernels::CopyRows>,                //
                              BlockPerItem<kernels::CrossEntropy>, BlockPerItem<kernels::ClipFactor>,  //
                              SharedRows<kernels::RmsNormGradient>, SharedRows<kernels::ColumnSums>>;
 

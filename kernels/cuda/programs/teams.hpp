@@ -33,6 +33,26 @@ struct WarpPerItem {
   }
 };
 
+/// For copies over the bus. They wait most of the time, and a warp for each item would fill the card with waiting
+/// threads, and leave the step no room. These few still keep more bytes in flight than the bus holds.
+template <class Body>
+struct FewBlocks {
+  static constexpr int kThreads = 1024;
+  static constexpr int64_t kMostBlocks = 4;
+  using Shared = NothingShared;
+  Body body;
+  int64_t items;
+
+  int64_t blocks() const { return least(kMostBlocks, divide_up(items, kThreads / kWarp)); }
+
+  template <class Thread>
+  MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
+    constexpr int kWarps = kThreads / kWarp;
+    for (int64_t item = thread.block() * kWarps + thread.index() / kWarp; item < items; item += kMostBlocks * kWarps)
+      body(WarpTeam<Thread>{thread}, item);
+  }
+};
+
 inline constexpr int kTeamWarps = 8;
 
 template <class Thread>

@@ -1,6 +1,7 @@
 // Every shared body as a team of lanes, against the same body on one of the host's threads.
 
 #include <boost/core/demangle.hpp>
+#include <numeric>
 #include <set>
 
 #include "cuda_tests/any_gpu/body_cases.hpp"
@@ -60,6 +61,22 @@ TEST_F(Bodies, AgreeWithOneThread) {
             << name << ", tensor " << i << ", width " << setting.grid.width;
       }
     }
+  }
+}
+
+TEST_F(Bodies, CopyEveryRowInTheBackground) {
+  const auto gpu = open_gpu();
+  for (const kernels::Grid grid : {kernels::Grid{3, 16}, {70, 1024}, {300, 1024}}) {  // Part of a round, to several.
+    Rig rig(*gpu);
+    std::vector<int64_t> rows(grid.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    const kernels::Floats from = rig.floats(grid.rows * grid.width);
+    const kernels::Floats to = rig.floats(grid.rows * grid.width);
+    const kernels::Launch launch{
+        .kernel = kernels::CopyRows{rig.indices(rows), nullptr, from, nullptr, to, nullptr, grid},
+        .in_background = true};
+    gpu->compile({&launch, 1})->run();
+    EXPECT_TRUE(rig.read(to.data) == rig.read(from.data)) << grid.rows;
   }
 }
 

@@ -28,7 +28,7 @@ Fibre* running = nullptr;
 /// Each thread index keeps its stack from block to block.
 struct KeptStack {
   static constexpr size_t kBytes = size_t{128} << 10;
-  static constexpr size_t kMostThreads = 256;
+  static constexpr size_t kMostThreads = 1024;
   int index;
 
   context::stack_context allocate() const {
