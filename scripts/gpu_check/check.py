@@ -1,6 +1,6 @@
 """Checks and times the CUDA back end on this machine's GPU, going on past any failure.
 
-The exit code is 0 if every check passed, 1 if any failed, and 3 if none failed but some were skipped.
+The exit code is 1 if any check failed, else 4 if a speed target was missed, else 3 if any was skipped, else 0.
 """
 
 import argparse
@@ -11,12 +11,19 @@ import tempfile
 from pathlib import Path
 
 from harness import Harness
-from parts import NAMES, Parts, cpu_losses
 from program import Program
+from soundness import Soundness, cpu_losses
+from timings import Timings
 
 ROOT = Path(__file__).resolve().parents[2]
 IS_BUNDLE = (ROOT / "bin/memgrid").exists()
 CPU_FIGURES = "cpu-losses.json"
+
+# In the order of their worth: a GPU may be lent for only a few minutes.
+NAMES = (
+    "machine", "kernels", "ops", "training", "repeats", "speed", "table", "reference", "score", "sharing", "start",
+    "sanitizer", "wide", "host",
+)  # fmt: skip
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -46,13 +53,14 @@ def main() -> int:
             with harness.check("the CPU's figures"):
                 (arguments.save_cpu_figures / CPU_FIGURES).write_text(json.dumps(cpu_losses(program)))
         else:
-            for name, part in Parts(program, data / CPU_FIGURES).by_name().items():
+            soundness, timings = Soundness(program, data / CPU_FIGURES), Timings(program)
+            for name in NAMES:
                 if name in (arguments.parts or NAMES):
-                    part()
+                    getattr(timings if hasattr(timings, name) else soundness, name)()
     print("\n==== Summary", *harness.findings, sep="\n", file=harness.log)
-    failed, skipped = harness.count("FAIL"), harness.count("SKIP")
-    harness.say(f"{harness.count('pass')} passed, {failed} failed, {skipped} skipped. The log is {arguments.log}.")
-    return 1 if failed else 3 if skipped else 0
+    passed, failed, missed, skipped = map(harness.count, ("pass", "FAIL", "MISS", "SKIP"))
+    harness.say(f"{passed} passed, {failed} failed, {missed} missed, {skipped} skipped. The log is {arguments.log}.")
+    return 1 if failed else 4 if missed else 3 if skipped else 0
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ class Failed(Exception):
     """The check ran, or should have, and the result is wrong."""
 
 
+class Missed(Exception):
+    """The result is right, and slower than its target."""
+
+
 class Skipped(Exception):
     """The check cannot run here."""
 
@@ -27,7 +31,7 @@ class Finding:
     verdict: str = "pass"
 
     def __str__(self) -> str:
-        return f"{self.verdict:4}  {self.name:36}  {self.text}".rstrip()
+        return f"{self.verdict:4}  {self.name:44}  {self.text}".rstrip()
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
@@ -59,6 +63,8 @@ class Harness:
             yield finding
         except Skipped as reason:
             finding.verdict, finding.text = "SKIP", str(reason)
+        except Missed as reason:
+            finding.verdict, finding.text = "MISS", str(reason)
         except Failed as reason:
             finding.verdict, finding.text = "FAIL", str(reason)
         except Exception as error:

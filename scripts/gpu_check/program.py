@@ -16,6 +16,8 @@ from harness import Failed, Harness, Skipped
 Settings = dict[str, object]
 Variables = Mapping[str, str]
 
+TUNING = "tuning.jsonl"
+
 # The defaults, with the table. Timing needs no more text than there is.
 DEFAULTS: Settings = {"memory.plugin": "engram", "budget.flops": 1.5e15, "data.max_passes": 1e9, "keep": "results"}
 
@@ -53,7 +55,7 @@ class Program:
     rehearses: bool
 
     def memgrid(self, *words: object, variables: Variables | None = None) -> str:
-        return self.harness.run([self.build / "bin/memgrid", *words], 120, variables)
+        return self.harness.run([self.build / "bin/memgrid", *words], 180, variables)
 
     def experiment(self, settings: Settings, steps: int | None = None, device: str = "cuda") -> Path:
         if not self.data.is_dir():
@@ -70,7 +72,7 @@ class Program:
             file.write_text("".join(lines), encoding="utf-8")
 
         if self.rehearses:
-            steps, values["budget.flops"] = 2, 1e9
+            steps, values["budget.flops"] = 1 if steps == 1 else 3, 1e9
         write()
         if steps is not None:
             plan = json.loads(self.memgrid("plan", file, "--json", "--device", device))
@@ -88,6 +90,8 @@ class Program:
     ) -> Outcome:
         file = self.experiment(settings, steps, device)
         store = file.parent / "results"
+        store.mkdir()
+        (store / TUNING).symlink_to(self.scratch / TUNING)  # So that no figure includes timing the products again.
         started = time.monotonic()
         try:
             self.memgrid("run", file, "--device", device, "--results", store, *words, variables=variables)
@@ -101,10 +105,10 @@ class Program:
         print(result, file=self.harness.log)
         return Outcome(seconds, (folder / "metrics.jsonl").read_text(), json.loads(result))
 
-    def milliseconds(self, settings: Settings, variables: Variables | None = None) -> float:
-        output = self.memgrid(
-            "bench", self.experiment(settings), "--device=cuda", "--seconds=0.5", "--json", variables=variables
-        )
+    def milliseconds(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> float:
+        flags = ["--device=cuda", "--json", f"--results={self.scratch}", f"--streams={streams}"]
+        seconds = 0 if self.rehearses else 0.5
+        output = self.memgrid("bench", self.experiment(settings), *flags, f"--seconds={seconds}", variables=variables)
         return float(json.loads(output)["ms_per_step"])
 
     def reference_figures(self, verb: str, *pairs: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ def run(*words, env=None, cwd=None):
 
 
 def verdicts(output):
-    return [line[:4] for line in output.splitlines() if line[:4] in ("pass", "FAIL", "SKIP")]
+    return [line[:4] for line in output.splitlines() if line[:4] in ("pass", "FAIL", "MISS", "SKIP")]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_whole_runs_match_the_cpu_and_repeat_on_branches_and_with_a_host_table(e
     prefix, env = emulated
     words = ["training", "repeats", "--rehearse", "--build", prefix, "--data", tiny_data]
     result = run(root / "scripts/gpu-check", *words, env={**env, "MEMGRID_CUDA_PRODUCTS": "first"}, cwd=tmp_path)
-    assert (result.returncode, verdicts(result.stdout)) == (0, 4 * ["pass"]), (tmp_path / "gpu-check.log").read_text()
+    assert (result.returncode, verdicts(result.stdout)) == (0, 5 * ["pass"]), (tmp_path / "gpu-check.log").read_text()
 
 
 def test_a_moved_bundle_starts_and_without_a_gpu_passes_nothing(build, root, tiny_data, tmp_path):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import subprocess
 from collections import Counter
 
 import pytest
@@ -75,3 +76,13 @@ def test_the_mps_daemon_is_private_and_ends_with_the_sweep(night, gpus, killed):
     sweep.kill() if killed else night.brake.unlink()
     night.wait_until(lambda: not os.path.exists(folder))
     assert calls.read_text() == f"-d {folder}\nquit {folder}\n"
+
+
+def test_gpu_check_times_each_way_of_sharing_a_card(night, gpus, root):
+    control = night.folder / "nvidia-cuda-mps-control"
+    control.write_text("#!/bin/sh\ncat\n")
+    control.chmod(0o755)
+    words = [root / "scripts/gpu-check", "sharing", "--rehearse", "--build", "prefix", "--data", night.data]
+    result = subprocess.run(words, capture_output=True, text=True, env=gpus("0"), cwd=night.folder)
+    assert result.returncode == 0 and "5 passed" in result.stdout, result.stdout
+    assert re.search(r"the fastest sharing +memgrid run --per-gpu=\d", result.stdout)
