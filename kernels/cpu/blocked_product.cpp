@@ -21,7 +21,11 @@ using kernels::store_pack;
 constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockRows = 8 * kTileRows;
-constexpr int64_t kPanelOfA = kBlockDepth * kPack;  // Room for either layout of six rows.
+// Packing writes to every panel in turn. A spare cache line after each keeps them in different sets of the cache.
+constexpr int64_t kLine = 16;
+constexpr int64_t kPanelOfA = kBlockDepth * kTileRows + kLine;
+constexpr int64_t kPanelOfB = kBlockDepth * kTileColumns + kLine;
+constexpr int64_t kBlockOfB = kBlockColumns / kTileColumns * kPanelOfB;
 
 /// Up to eight numbers of a stored row, with zeros past its `length`.
 Pack load_within(kernels::Floats row, int64_t at, int64_t length) {
@@ -60,11 +64,13 @@ Matrix part_from(Matrix matrix, int64_t row, int64_t column) {
                                             float* panels) {
   const int64_t padded = kernels::divide_up(columns, kTileColumns) * kTileColumns;
   const auto place = [&](int64_t k, int64_t column) {
-    return panels + (column / kTileColumns * kBlockDepth + k) * kTileColumns + column % kTileColumns;
+    return panels + column / kTileColumns * kPanelOfB + k * kTileColumns + column % kTileColumns;
   };
   if (!b.transposed) {
+    constexpr int64_t kRowsAhead = 4;
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t column = 0; column < padded; column += kPack) {
+        __builtin_prefetch((b.data + (least(k + kRowsAhead, depth - 1) * b.stride + column)).data);
         store_pack(place(k, column), load_within(b.data + k * b.stride, column, columns) * scale);
       }
     }
@@ -83,13 +89,15 @@ Matrix part_from(Matrix matrix, int64_t row, int64_t column) {
   }
 }
 
-/// Panels of six rows of A, padded with zeros. Each keeps the order in which A is stored, so packing is a copy.
+/// Panels of six rows for a block of the `rows` that A has left, padded with zeros. Each keeps the order in which A is
+/// stored, so packing is a copy.
 [[gnu::flatten, gnu::noinline]] void pack_a(const Matrix a, int64_t rows, int64_t depth, float* panels) {
-  const int64_t padded = kernels::divide_up(rows, kTileRows) * kTileRows;
+  const int64_t padded = least(kBlockRows, kernels::divide_up(rows, kTileRows) * kTileRows);
   if (a.transposed) {
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t row = 0; row < padded; row += kTileRows) {
-        store_pack(panels + row / kTileRows * kPanelOfA + k * kPack, load_within(a.data + k * a.stride, row, rows));
+        // The last two of the eight numbers spill into the next place, which is written later or is spare.
+        store_pack(panels + row / kTileRows * kPanelOfA + k * kTileRows, load_within(a.data + k * a.stride, row, rows));
       }
     }
     return;
@@ -101,7 +109,7 @@ Matrix part_from(Matrix matrix, int64_t row, int64_t column) {
   }
 }
 
-/// Asks for the next block of A a few cache lines a tile, so that it has arrived by the time it is packed.
+/// Asks for the next block of A a few cache lines a tile, so that it has arrived by the time it is read.
 class Lookahead {
  public:
   Lookahead(const Matrix& a, int64_t rows, int64_t depth, int64_t tiles)
@@ -131,14 +139,30 @@ struct Block {
   bool accumulate;
 };
 
+/// Where a block of A is read from.
+struct Panels {
+  const float* first;
+  int64_t panel_step = kPanelOfA;
+  int64_t row_step = kBlockDepth;  ///< Unless A is transposed.
+};
+
+/// Whole tiles of rows in f32 are read where they lie, unless so far apart that they would share the cache's sets.
+Panels panels_of(const Matrix& a, int64_t rows, int64_t depth, float* spare) {
+  constexpr int64_t kSameSets = 1024;
+  if (!a.transposed && !a.data.is_narrow && least(kBlockRows, rows) % kTileRows == 0 && a.stride % kSameSets != 0)
+    return {a.data.wide(), kTileRows * a.stride, a.stride};
+  pack_a(a, rows, depth, spare);
+  return {spare};
+}
+
 template <bool Transposed>
-[[gnu::noinline]] void multiply_panels(const float* a_panels, const float* b_panels, const Block block,
+[[gnu::noinline]] void multiply_panels(Panels a_panels, const float* b_panels, const Block block,
                                        Lookahead& lookahead) {
-  for (int64_t row = 0; row < block.rows; row += kTileRows, a_panels += kPanelOfA) {
-    const Strided a{a_panels, Transposed ? 1 : kBlockDepth, Transposed ? kPack : 1};
+  for (int64_t row = 0; row < block.rows; row += kTileRows, a_panels.first += a_panels.panel_step) {
+    const Strided a{a_panels.first, Transposed ? 1 : a_panels.row_step, Transposed ? kTileRows : 1};
     const int64_t rows = least(kTileRows, block.rows - row);
     for (int64_t column = 0; column < block.columns; column += kTileColumns) {
-      const float* b = b_panels + column * kBlockDepth;
+      const float* b = b_panels + column / kTileColumns * kPanelOfB;
       float* out = block.out + row * block.stride + column;
       lookahead.advance();
       for (int64_t i = 0; i < rows; ++i) __builtin_prefetch(out + i * block.stride + kTileColumns - 1, 1);
@@ -164,11 +188,11 @@ int64_t even_part(int64_t length, int64_t most) {
 
 }  // namespace
 
-int64_t blocked_scratch() { return kBlockDepth * kBlockColumns + kBlockRows / kTileRows * kPanelOfA; }
+int64_t blocked_scratch() { return kBlockOfB + kBlockRows / kTileRows * kPanelOfA; }
 
 void multiply_blocked(const kernels::Matmul& call, float* scratch) {
   float* b_panels = scratch;
-  float* a_panels = scratch + kBlockDepth * kBlockColumns;
+  float* room_for_a = scratch + kBlockOfB;
   const int64_t column_step = even_part(call.n, kBlockColumns);
   const int64_t depth_step = even_part(call.k, kBlockDepth);
   for (int64_t column = 0; column < call.n; column += column_step) {
@@ -183,7 +207,7 @@ void multiply_blocked(const kernels::Matmul& call, float* scratch) {
       for (int64_t row = 0; row < call.m; row += kBlockRows) {
         block.rows = least(kBlockRows, call.m - row);
         block.out = call.out.data.wide() + row * call.out.stride + column;
-        pack_a(part_from(call.a, row, k), block.rows, block.depth, a_panels);
+        const Panels a_panels = panels_of(part_from(call.a, row, k), call.m - row, block.depth, room_for_a);
         const int64_t next_row = row + block.rows;
         Lookahead lookahead(part_from(call.a, next_row, k), least(kBlockRows, call.m - next_row), block.depth,
                             kBlockRows / kTileRows * kernels::divide_up(block.columns, kTileColumns));
