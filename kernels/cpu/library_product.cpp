@@ -40,7 +40,8 @@ dnnl::memory::desc layout_of(const Matrix& matrix, int64_t rows, int64_t columns
           matrix.transposed ? Dims{1, matrix.stride} : Dims{matrix.stride, 1}};
 }
 
-/// oneDNN's matmul primitive, which is its only way to bf16.
+}  // namespace
+
 PreparedProduct prepare_primitive(const Matmul& call) {
   const OneLibraryThread alone;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
@@ -70,8 +71,6 @@ PreparedProduct prepare_primitive(const Matmul& call) {
   };
   return {multiply, static_cast<int64_t>(plan.scratchpad_desc().get_size() / sizeof(float)) + 1};
 }
-
-}  // namespace
 
 bool has_bf16_instructions() {
   const auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);

@@ -16,6 +16,9 @@ struct PreparedProduct {
 /// Through oneDNN: in bf16 where the inputs are and the processor has the instructions, and else in f32.
 PreparedProduct prepare_library_product(const kernels::Matmul& call);
 
+/// oneDNN's matmul primitive, which is its only way to bf16. It takes no scale.
+PreparedProduct prepare_primitive(const kernels::Matmul& call);
+
 bool has_bf16_instructions();
 
 }  // namespace memgrid::cpu

@@ -1,0 +1,81 @@
+// Each of the CPU's products in every layout. Small whole numbers make every sum exact, in either type.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "cpu/blocked_product.hpp"
+#include "cpu/library_product.hpp"
+
+namespace memgrid::cpu {
+namespace {
+
+using kernels::Matmul;
+using kernels::Matrix;
+
+/// It ends where its memory does, so that the sanitiser sees any step past it.
+class RandomMatrix {
+ public:
+  RandomMatrix(std::mt19937& random, int64_t rows, int64_t columns, bool is_narrow, bool transposed) {
+    if (transposed) std::swap(rows, columns);
+    const int64_t stride = random() % 8 == 0 ? 1024 : columns + static_cast<int64_t>(random() % 3);
+    const int64_t size = (rows - 1) * stride + columns;
+    bytes_.resize(size * (is_narrow ? 2 : 4));
+    matrix_ = {{bytes_.data(), is_narrow}, stride, 0, transposed};
+    for (int64_t at = 0; at < size; ++at) matrix_.data.set(at, static_cast<float>(random() % 7) - 3);
+  }
+
+  const Matrix& matrix() const { return matrix_; }
+  float at(int64_t row, int64_t column) const {
+    return matrix_.data.get(matrix_.transposed ? column * matrix_.stride + row : row * matrix_.stride + column);
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+  Matrix matrix_{};
+};
+
+void expect_exact(bool is_narrow, const std::function<PreparedProduct(const Matmul&)>& prepare) {
+  for (int seed = 0; seed < 48; ++seed) {
+    std::mt19937 random(seed);
+    // One side at a time is long enough for several blocks.
+    const auto side = [&](int which) { return static_cast<int64_t>(1 + random() % (seed % 3 == which ? 600 : 30)); };
+    Matmul call{1, side(0), side(1), side(2)};
+    const RandomMatrix a(random, call.m, call.k, is_narrow, (seed & 1) != 0);
+    const RandomMatrix b(random, call.k, call.n, is_narrow, (seed & 2) != 0);
+    const RandomMatrix out(random, call.m, call.n, false, false);
+    call = {1, call.m, call.n, call.k, a.matrix(), b.matrix(), out.matrix()};
+    if ((seed & 4) != 0) call.plus = call.out.data;
+
+    std::vector<float> expected(call.m * call.n);
+    for (int64_t cell = 0; cell < std::ssize(expected); ++cell) {
+      const int64_t row = cell / call.n;
+      if (call.plus) expected[cell] = out.at(row, cell % call.n);
+      for (int64_t k = 0; k < call.k; ++k) expected[cell] += a.at(row, k) * b.at(k, cell % call.n);
+    }
+    const PreparedProduct product = prepare(call);
+    std::vector<float> scratch(product.scratch_floats);
+    product.multiply(call, scratch.data());
+    for (int64_t cell = 0; cell < std::ssize(expected); ++cell)
+      ASSERT_EQ(out.at(cell / call.n, cell % call.n), expected[cell]) << "seed " << seed << ", cell " << cell;
+  }
+}
+
+TEST(CpuProducts, TheBlockedOneIsExact) {
+  for (const bool is_narrow : {false, true})
+    expect_exact(is_narrow, [](const Matmul&) { return PreparedProduct{multiply_blocked, blocked_scratch()}; });
+}
+
+TEST(CpuProducts, TheLibrarysIsExact) {
+  for (const bool is_narrow : {false, true}) expect_exact(is_narrow, prepare_library_product);
+}
+
+TEST(CpuProducts, TheLibrarysPrimitiveIsExactInF32) { expect_exact(false, prepare_primitive); }
+
+TEST(CpuProducts, TheLibrarysPrimitiveIsExactInBf16) {
+  if (!has_bf16_instructions()) GTEST_SKIP() << "this processor has no AVX-512 BF16";
+  expect_exact(true, prepare_primitive);
+}
+
+}  // namespace
+}  // namespace memgrid::cpu
