@@ -37,6 +37,7 @@ void commit_fault(const Settings& settings) {
 
 /// Counts the positions. It ends with the model, after the score and before the run's record.
 struct Calls {
+  explicit Calls(std::string file) : held_by(std::move(file)) {}
   ~Calls() {
     while (count > 0 && std::filesystem::exists(held_by)) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
