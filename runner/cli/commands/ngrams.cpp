@@ -1,13 +1,14 @@
 #include <fmt/format.h>
 
-#include <chrono>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "cli/command.hpp"
 #include "data/parallel.hpp"
 #include "ngrams/summary.hpp"
 #include "prepare/inputs.hpp"
+#include "support/stopwatch.hpp"
 #include "support/text.hpp"
 
 namespace memgrid::ngrams_cli {
@@ -74,10 +75,9 @@ int run(const Arguments& arguments) {
   const Corpus corpus = open_shards(arguments, registry);
   if (arguments.has("out")) fs::create_directories(arguments.text("out"));
 
-  auto start = std::chrono::steady_clock::now();
+  Stopwatch lap;
   const auto on_done = [&](const std::string& stage) {
-    const auto before = std::exchange(start, std::chrono::steady_clock::now());
-    fmt::print(stderr, "{} in {:.1f} s\n", stage, std::chrono::duration<double>(start - before).count());
+    fmt::print(stderr, "{} in {:.1f} s\n", stage, std::exchange(lap, {}).seconds());
   };
   const Json summary = summarise(corpus, gather_statistics(corpus, request, resources, on_done));
   fmt::print("{}", arguments.has("json") ? summary.dump(2) + '\n' : ngrams::terminal_text(summary));

@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <chrono>
-
 #include "cli/command.hpp"
 #include "data/parallel.hpp"
+#include "support/stopwatch.hpp"
 #include "support/text.hpp"
 
 namespace memgrid::prepare_cli {
@@ -29,7 +28,7 @@ class ProgressBar {
 
   void update(const PrepareProgress& progress) {
     if (progress.is_training_tokenizer) return show("Training the tokeniser...");
-    if (Clock::now() - shown_ < std::chrono::milliseconds(is_terminal_ ? 100 : 15000)) return;
+    if (since_shown_.seconds() < (is_terminal_ ? 0.1 : 15)) return;
     const std::string counts =
         fmt::format("{} read, {} tokens", short_bytes(progress.input_bytes), short_count(progress.tokens));
     if (total_bytes_ == 0) return show(counts);
@@ -40,17 +39,15 @@ class ProgressBar {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void show(const std::string& line) {
     fmt::print(stderr, "{}{}{}", is_terminal_ ? "\r\033[K" : "", line, is_terminal_ ? "" : "\n");
-    shown_ = Clock::now();
+    since_shown_ = {};
   }
 
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   int64_t max_tokens_;
   int64_t total_bytes_ = 0;
-  Clock::time_point shown_ = Clock::now();
+  Stopwatch since_shown_;
 };
 
 std::map<std::string, std::string> format_options(const Arguments& arguments) {
