@@ -1,21 +1,13 @@
-"""What each release stored still opens. A release's folder is never rewritten; a new format gets a new folder.
+"""What each release stored still opens.
 
-It holds an experiment and its prepared data, a store with the run done, and a store with the same run stopped.
+Its folder holds an experiment and its prepared data, and stores with that run done, stopped and submitted to Slurm. It
+also holds an edited model, and the store of a small grid with its report.
 """
 
 import csv
 import json
-import shutil
-from pathlib import Path
 
 import pytest
-
-RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/sample.toml"))
-
-
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def sample(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "sample")
 
 
 def only_run(store):
@@ -55,3 +47,37 @@ def test_the_checkpoint_resumes_to_the_finished_runs_score(memgrid, sample):
     assert "resumed" in result.stdout and "going back" not in result.stderr
     assert metrics.read_text().startswith(before)
     assert score(store) == pytest.approx(score(sample / "done"), abs=1e-4)
+
+
+def test_the_edited_model_keeps_its_edit_and_its_loss(program, sample):
+    record = json.loads((sample / "edited/edit.json").read_text())
+    [edit] = record["edits"]
+    scored = json.loads(program.output("eval", "edited", "--data", "data", "--device", "cpu", "--json"))
+    assert scored["nats_per_token"] == pytest.approx(record["nats_per_token"], abs=1e-5)
+    text = program.output("generate", "edited", "--prompt", edit["prompt"], "--temperature", 0, "--tokens", 4)
+    assert text.startswith(f"{edit['prompt']} {edit['new_answer']}")
+
+
+@pytest.mark.parametrize("source", [["reported/grid"], ["grid.toml", "--results", "reported"]], ids=["folder", "file"])
+def test_a_stored_grid_gives_the_stored_report(program, sample, source):
+    stored = json.loads((sample / "reported/grid/report.json").read_text())
+    today = json.loads(program.output("report", *source, "--json"))
+    for part in ("rows", "runs"):
+        for old, new in zip(stored[part], today[part], strict=True):
+            for name in old.keys() - {"flags", "status", "cause"}:  # Those tell of rebuilt plugins.
+                assert new[name] == (pytest.approx(old[name]) if isinstance(old[name], float) else old[name]), name
+
+
+def test_a_queued_task_is_known_in_the_queue_and_trains(program, sample):
+    [folder] = sample.glob("submitted/sample/slurm/*")
+    for file in sample.glob("submitted/**/*.json"):
+        file.write_text(file.read_text().replace("/tmp/sample", str(sample)))
+    script = (folder / "job.sh").read_text()
+    name = script.split("--job-name=")[1].split()[0]
+    program.mock("squeue", f"0 {name}")
+    assert "1 already queued" in program.output("submit", "sample.toml", "--results", "submitted", "--device", "cpu")
+
+    command = script.splitlines()[-1].replace("/tmp/sample", str(sample)).replace('"$SLURM_ARRAY_TASK_ID"', "0")
+    program.output(*command.split()[2:])
+    assert only_run(sample / "submitted").name == only_run(sample / "done").name
+    assert score(sample / "submitted") == pytest.approx(score(sample / "done"), abs=1e-3)

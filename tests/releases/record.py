@@ -1,0 +1,127 @@
+"""Records a release in its folder, once, with that release's own installed program.
+
+    python3 tests/releases/record.py PREFIX/bin/memgrid tests/releases/VERSION
+
+The folder must hold the inputs: data/, done/, sample.toml, grid.toml, the calls and their files in interface/, and one
+memory's sources in plugins/. Nothing that is there is replaced.
+"""
+
+import hashlib
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from observe import Program
+
+WORK = Path("/tmp/sample")  # Stored files hold absolute paths, which the tests replace.
+SCAFFOLDS = {"skipgram": "memory", "row_rms": "optim", "lines": "data"}
+MACHINE_FILES = shutil.ignore_patterns("lock", ".*lock", "log.txt", "events.*")
+SECTIONS = {"": "", "memory": "memory.", "optimiser": "optim.tables.", "budget": "budget.", "corpus": "data."}
+# Where the default plus one, or half of it, is no valid choice.
+OTHER_VALUES = {
+    "budget.flops": 8e9,
+    "data.path": "../data",
+    "data.tokenizer": "../data/tokenizer.model",
+    "data.vocab": 300,
+    "data.max_passes": 20,
+    "model.width": 128,
+    "model.blocks": 3,
+    "train.accumulate": 2,
+    "memory.heads": 4,
+    "memory.dim": 128,
+    "memory.before_block": 0,
+    "memory.orders": [2, 4],
+}
+
+
+def other_values(key, option):
+    default = option["default"]
+    if key in OTHER_VALUES:
+        return [OTHER_VALUES[key]]
+    if isinstance(default, str):
+        return option["allowed"].split(", ") if option["allowed"] else [default]
+    return [
+        not default if isinstance(default, bool) else default + 1 if isinstance(default, int) else default / 2 or 0.5
+    ]
+
+
+def every_run_key(program):
+    """An experiment with a variant for each key of a run, and for each choice of a key that has choices."""
+    kinds = {plugin["name"]: plugin["kind"] for plugin in json.loads(program.output("plugins", "--json"))} | {"": ""}
+    lines = [
+        'data = { path = "../data", max_passes = 1e6 }',
+        "budget.flops = 4e12",
+        "model = { width = 64, blocks = 2, context = 16 }",
+        'memory.plugin = "engram"',
+        "\n[variants]",
+    ]
+    for owner, options in program.keys().items():
+        section = SECTIONS.get(kinds[owner])
+        if section is None:
+            continue
+        section = "optim.matrices." if owner == "muon" else section
+        for name, option in options.items():
+            for value in other_values(section + name, option):
+                keys = ({section + "plugin": owner} if owner else {}) | {section + name: value}
+                table = ", ".join(f"{key} = {json.dumps(value)}" for key, value in keys.items())
+                lines.append(f"{json.dumps(f'{owner} {name} {value}'.strip())} = {{ {table} }}")
+    return "\n".join(lines) + "\n"
+
+
+def write_new(path, text):
+    with open(path, "x") as file:
+        file.write(text)
+
+
+def one_line_each(mapping):
+    return "{\n" + ",\n".join(f"{json.dumps(key)}: {json.dumps(value)}" for key, value in mapping.items()) + "\n}\n"
+
+
+def record_stores(program, release):
+    on_cpu = ["--device", "cpu", "--threads", 1]
+    program.output("run", "grid.toml", "--results", "reported", *on_cpu)
+    program.output("submit", "sample.toml", "--results", "submitted", "--device", "cpu")
+    [run] = program.folder.glob("done/runs/*")
+    program.output("edit", run, "--facts", "interface/facts.jsonl", "--method", "table", "--out", "edited", *on_cpu)
+    for name in ("reported", "submitted", "edited"):
+        shutil.copytree(program.folder / name, release / name, ignore=MACHINE_FILES)
+    for name, kind in SCAFFOLDS.items():
+        program.output("plugins", "new", name, "--kind", kind)
+        shutil.copytree(program.folder / name, release / "plugins" / name)
+    shutil.copytree(program.path.parents[1] / "share/memgrid/experiments", release / "experiments", ignore=not_toml)
+    write_new(release / "interface/run-keys.toml", every_run_key(program))
+
+
+def not_toml(_, names):
+    return [name for name in names if not name.endswith(".toml")]
+
+
+def record_interface(program, release):
+    files = sorted(str(file.relative_to(release)) for file in release.glob("[ei]*/*.toml"))
+    write_new(release / "interface/runs.json", one_line_each({file: program.runs(file) for file in files}))
+    write_new(release / "interface/flags.json", one_line_each(program.flags()))
+    write_new(release / "interface/keys.json", one_line_each(program.keys()))
+    outputs = program.outputs()
+    assert all(output["works"] for output in outputs.values()), [o for o in outputs.items() if not o[1]["works"]]
+    write_new(release / "interface/outputs.json", one_line_each(outputs))
+
+
+def record(path, release):
+    shutil.copytree(release, WORK)
+    try:
+        record_stores(Program(path, WORK), release)
+    finally:
+        shutil.rmtree(WORK)
+    with tempfile.TemporaryDirectory() as folder:
+        record_interface(Program(path, shutil.copytree(release, Path(folder) / "sample")), release)
+    files = sorted(file for file in release.rglob("*") if file.is_file())
+    sums = [f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.relative_to(release)}\n" for file in files]
+    write_new(release / "SHA256SUMS", "".join(sums))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    record(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,54 @@
+"""A release's scaffolds and one of its memories compile unchanged against today's SDK, and mean what they meant."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+# The scaffolds bring their own CMakeLists.txt. The memory was part of memgrid's tree, and has none.
+PROJECT = """
+cmake_minimum_required(VERSION 3.22)
+project(frozen LANGUAGES CXX)
+find_package(memgrid REQUIRED)
+foreach(scaffold skipgram row_rms lines)
+  add_subdirectory("${SOURCES}/${scaffold}" ${scaffold})
+endforeach()
+memgrid_add_plugin(engram "${SOURCES}/engram/engram.cpp")
+target_link_libraries(plugin_engram PRIVATE utf8proc)
+"""
+
+
+def call(*command):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def built(release, build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frozen")
+    (folder / "CMakeLists.txt").write_text(PROJECT)
+    places = [f"-DSOURCES={release / 'plugins'}", f"-Dmemgrid_DIR={build.resolve() / 'lib/cmake/memgrid'}"]
+    call("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=None", *places)
+    call("cmake", "--build", folder / "build", "--parallel", 1)
+    return folder / "build"
+
+
+@pytest.mark.parametrize("name", ["skipgram", "row_rms", "lines"])
+def test_a_scaffold_is_sound(memgrid, release, built, name):
+    text = ["--sample", release / "interface/text.txt"] if name == "lines" else []
+    assert f"{name} is sound" in memgrid("plugins", "check", name, "--plugin-path", built / name, *text).stdout
+
+
+def test_the_memory_trains_to_the_stored_score(build, built, sample, tmp_path):
+    """It takes the place of today's engram, in a copy of the build."""
+    shutil.copytree(build / "lib", tmp_path / "lib", ignore=shutil.ignore_patterns("cuda.so", "test-*"))
+    shutil.copy(built / "engram.so", tmp_path / "lib/memgrid/plugins")
+    (tmp_path / "bin").mkdir()
+    program = shutil.copy(build / "bin/memgrid", tmp_path / "bin")
+    call(program, "run", sample / "sample.toml", "--results", sample / "again", "--device", "cpu", "--threads", 1)
+    [stored], [again] = (sample.glob(f"{store}/runs/*/result.json") for store in ("done", "again"))
+    stored, again = json.loads(stored.read_text()), json.loads(again.read_text())
+    assert again["id"] == stored["id"]
+    assert again["nats_per_byte"] == pytest.approx(stored["nats_per_byte"], abs=1e-3)
