@@ -9,9 +9,11 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "sweep/input/baselines.hpp"
+#include "sweep/input/budget_keys.hpp"
 #include "sweep/input/cells.hpp"
 #include "sweep/run_id.hpp"
 #include "sweep/selection.hpp"
+#include "train/rate_schedule.hpp"
 
 namespace memgrid {
 namespace {
@@ -89,6 +91,7 @@ class RowMaker {
       for (const Option& option : *cell.schema) {
         if (option.is_required && !cell.origins->contains(option.name)) throw SettingError(option.name, "is required");
       }
+      check_schedule(cell.settings);
       run.corpus = corpus_of(cell.settings);
     } catch (const SettingError& error) {
       throw Error(locate_error(experiment_, run, error));
@@ -133,12 +136,13 @@ void note_twins(Experiment& experiment) {
 }  // namespace
 
 Experiment load_experiment(const fs::path& file, const std::vector<std::string>& overrides, Registry& registry) {
-  const Declaration declaration = read_declaration(file, overrides);
+  Declaration declaration = read_declaration(file, overrides);
   Experiment experiment{.file = file, .name = file.stem(), .options = resolve_options(declaration)};
   if (experiment.name == "." || experiment.name == "..")
     throw Error("an experiment cannot be called " + experiment.name);
   check_size(declaration, experiment);
   add_plugin_folders(declaration, registry);
+  imply_budget_plugins(declaration, registry);
   experiment.plugin_folders = registry.further_folders();
   for (const DeclaredVariant& variant : declaration.variants) experiment.variants.push_back(variant.name);
   for (const GridAxis& axis : declaration.axes) {
@@ -148,7 +152,7 @@ Experiment load_experiment(const fs::path& file, const std::vector<std::string>&
 
   RowMaker rows(experiment, registry);
   for (const GridCell& cell : make_cells(declaration, registry, experiment.notes)) rows.add(cell);
-  exclude_rows(experiment, declaration.exclusions);
+  exclude_rows(experiment, declaration);
   pair_with_baseline(experiment);
   note_twins(experiment);
   return experiment;

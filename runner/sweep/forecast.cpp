@@ -9,12 +9,11 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "sweep/records.hpp"
+#include "train/budget.hpp"
 
 namespace memgrid {
 namespace {
 
-constexpr double kGuessedCoreFlops = 50e9;
-constexpr double kGuessedGpuFlops = 100e12;
 constexpr double kMetricsLineBytes = 120;
 constexpr size_t kMostSampledRuns = 200;
 
@@ -56,9 +55,10 @@ Pace pace_of(const std::vector<RunStatus>& statuses, const Machine& machine, con
   if (paces.empty()) paces = measured_paces(sample_of_store(store), machine);
   if (paces.empty()) {
     const bool on_gpu = machine.kind == DeviceKind::kCuda;
-    return {on_gpu ? kGuessedGpuFlops / machine.per_gpu : kGuessedCoreFlops * machine.threads,
-            fmt::format("a guess of {}FLOP/s a {}, as the store has no run from this device",
-                        short_count(on_gpu ? kGuessedGpuFlops : kGuessedCoreFlops), on_gpu ? "GPU" : "core")};
+    const double guess = guessed_flops(machine.kind);
+    return {on_gpu ? guess / machine.per_gpu : guess * machine.threads,
+            fmt::format("a guess of {}FLOP/s a {}, as the store has no run from this device", short_count(guess),
+                        on_gpu ? "GPU" : "core")};
   }
   std::ranges::sort(paces);
   const double median = paces[paces.size() / 2];

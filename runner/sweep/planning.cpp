@@ -10,13 +10,16 @@
 
 #include "support/text.hpp"
 #include "sweep/schedule/machine.hpp"
+#include "train/budget.hpp"
+#include "train/rate_schedule.hpp"
 
 namespace memgrid {
 namespace {
 
 /// Runs with the same key have the same plan.
 std::string plan_key(const Settings& settings) {
-  static const std::set<std::string_view> kRates{"train.lr", "train.warmup", "train.final_lr", "train.clip"};
+  static const std::set<std::string_view> kRates{"train.lr",       "train.schedule", "train.warmup",
+                                                 "train.cooldown", "train.final_lr", "train.clip"};
   std::string key;
   for (const auto& [name, value] : settings.values()) {
     const bool of_group = name.starts_with("optim.") && (name.ends_with(".lr_scale") || name.ends_with(".decay"));
@@ -106,6 +109,27 @@ std::vector<PlannedRun> plan_runs(const Experiment& experiment, const Registry& 
   }
   resolve_keep(experiment, planned);
   return planned;
+}
+
+std::vector<std::string> warmup_warnings(const Experiment& experiment, const std::vector<PlannedRun>& runs) {
+  std::vector<const PlannedRun*> cut_short;
+  for (const PlannedRun& planned : runs) {
+    const Settings& settings = planned.run->spec.settings;
+    const int64_t steps = planned.plan.steps;
+    if (warmup_steps(settings, steps) + cooldown_steps(settings, steps) > steps && !awaits_timing(planned.run->spec)) {
+      cut_short.push_back(&planned);
+    }
+  }
+  if (cut_short.empty()) return {};
+  const Run& run = *cut_short[0]->run;
+  const int64_t steps = cut_short[0]->plan.steps;
+  const int64_t cooldown = cooldown_steps(run.spec.settings, steps);
+  return {printable(fmt::format(
+      "Warning: the warm-up of {} steps is longer than the {} that {} has{}, so the rate never reaches train.lr.{} "
+      "Lower train.warmup, or give it as a share such as 0.1.",
+      with_commas(warmup_steps(run.spec.settings, steps)), with_commas(steps - cooldown),
+      describe_row(experiment, experiment.rows[run.row]), cooldown > 0 ? " before its cool-down" : "",
+      cut_short.size() > 1 ? fmt::format(" That holds for {} runs.", with_commas(std::ssize(cut_short))) : ""))};
 }
 
 std::vector<size_t> starting_order(const Experiment& experiment) {

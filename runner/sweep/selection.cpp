@@ -73,10 +73,10 @@ void check_condition(const Experiment& experiment, const Tree& tree) {
 }
 
 /// One condition for each key.
-std::vector<Condition> conditions_of(const Experiment& experiment, const Changes& changes) {
+std::vector<Condition> conditions_of(const Experiment& experiment, const Changes& changes, bool checked = true) {
   std::vector<Condition> conditions;
   for (const Tree& tree : changes) {
-    check_condition(experiment, tree);
+    if (checked) check_condition(experiment, tree);
     const auto same = std::ranges::find(conditions, tree.key, &Condition::key);
     add_spellings(same != conditions.end() ? *same : conditions.emplace_back(Condition{tree.key}), tree, false);
   }
@@ -116,11 +116,13 @@ void select_rows(Experiment& experiment, const std::vector<std::string>& only, c
   if (experiment.rows.empty()) throw Error("--only and --skip leave no run of " + printable(experiment.file.string()));
 }
 
-void exclude_rows(Experiment& experiment, const std::vector<Changes>& exclusions) {
+void exclude_rows(Experiment& experiment, const Declaration& declaration) {
+  const std::vector<Changes>& exclusions = declaration.exclusions;
   if (exclusions.empty()) return;
+  const bool checked = declaration.exclusions_layer >= std::max(declaration.variants_layer, declaration.grid_layer);
   std::vector<std::vector<Condition>> rules;
   rules.reserve(exclusions.size());
-  for (const Changes& exclusion : exclusions) rules.push_back(conditions_of(experiment, exclusion));
+  for (const Changes& exclusion : exclusions) rules.push_back(conditions_of(experiment, exclusion, checked));
   std::vector<bool> matched(rules.size());
   keep_rows(experiment, [&](const Row& row, const Settings& settings) {
     bool wanted = true;

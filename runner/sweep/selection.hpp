@@ -9,8 +9,9 @@ namespace memgrid {
 /// is "variant", "seed", "id" or a setting. Words of --only with one key are alternatives; all its keys must match.
 void select_rows(Experiment& experiment, const std::vector<std::string>& only, const std::vector<std::string>& skip);
 
-/// Removes the rows that match all the keys of any one exclusion.
-void exclude_rows(Experiment& experiment, const std::vector<Changes>& exclusions);
+/// Removes the rows that match all the keys of any one exclusion. A parent's exclusions may name the variants and keys
+/// that its child has replaced.
+void exclude_rows(Experiment& experiment, const Declaration& declaration);
 
 /// Keeps the rows of these runs.
 void keep_runs(Experiment& experiment, const std::vector<std::string>& ids);

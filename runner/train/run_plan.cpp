@@ -6,6 +6,7 @@
 
 #include "support/text.hpp"
 #include "train/batches.hpp"
+#include "train/budget.hpp"
 #include "train/evaluation.hpp"
 
 namespace memgrid {
@@ -33,18 +34,8 @@ void count_stored(Graph& graph, bool tables_on_host, RunPlan& plan) {
   }
 }
 
-int64_t count_steps(const RunSpec& spec, const Registry& registry, const RunPlan& plan) {
-  const Plugin& budget = *plugin_of(registry, spec.settings, "budget");
-  int64_t steps = 0;
-  run_plugin("budget", budget, [&] {
-    steps = std::get<Budget>(budget.factory)
-                .steps(spec.settings.section("budget"), plan.flops_per_step, plan.tokens_per_step);
-    if (steps < 1) throw Error("it allows no step");
-  });
-  return steps;
-}
-
-double count_passes(const Settings& settings, const Corpus& corpus, int64_t steps) {
+double count_passes(const RunSpec& spec, const Corpus& corpus, int64_t steps) {
+  const Settings& settings = spec.settings;
   const int64_t context = settings.count("model.context");
   const int64_t windows = WindowOrder(corpus, context, 0).windows();
   if (windows == 0)
@@ -52,7 +43,7 @@ double count_passes(const Settings& settings, const Corpus& corpus, int64_t step
   if (count_tokens(corpus.validation) == 0) throw SettingError("data.path", "the validation set is empty");
   const double passes =
       static_cast<double>(steps) * static_cast<double>(settings.count("train.batch")) / static_cast<double>(windows);
-  if (const double most = settings.number("data.max_passes"); passes > most) {
+  if (const double most = settings.number("data.max_passes"); passes > most && !awaits_timing(spec)) {
     throw SettingError(
         "data.max_passes",
         fmt::format("the budget takes {:.4g} passes over the {} training tokens, and the limit is {}. Tables "
@@ -73,9 +64,9 @@ RunPlan plan_run(const RunSpec& spec, const Registry& registry, const Corpus& co
   RunPlan plan{.flops_per_step = step.flops,
                .tokens_per_step = settings.count("train.batch") * settings.count("model.context"),
                .precision = execution.graph.compute == Type::kBf16 ? "bf16" : "f32"};
-  plan.steps = count_steps(spec, registry, plan);
-  plan.passes = count_passes(settings, corpus, plan.steps);
   count_stored(step.graph, settings.text("memory.storage") != "device", plan);
+  plan.steps = count_steps(spec, registry, plan, device);
+  plan.passes = count_passes(spec, corpus, plan.steps);
   plan.device_bytes += plan_memory(step.graph, step.outputs).arena_bytes + Evaluator::planned_bytes(model, execution);
   if (device == DeviceKind::kCpu) plan.host_bytes += std::exchange(plan.device_bytes, 0);
   return plan;

@@ -12,6 +12,7 @@ namespace memgrid {
 struct RunSpec {
   int64_t seed = 1;
   Settings settings;
+  double step_seconds = 0;  ///< As timed, for a budget of time. 0 until then.
 };
 
 /// A section whose key "plugin" names a plugin. That plugin's options are further keys of the section.

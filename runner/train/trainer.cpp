@@ -1,22 +1,12 @@
 #include "train/trainer.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
 #include "data/tokenizer.hpp"
 #include "support/stopwatch.hpp"
+#include "train/rate_schedule.hpp"
 
 namespace memgrid {
-
-double scheduled_rate(const Settings& settings, int64_t step, int64_t steps) {
-  const auto warmup = static_cast<double>(settings.count("train.warmup"));
-  const auto t = static_cast<double>(step);
-  if (t <= warmup) return settings.number("train.lr") * t / warmup;
-  const double floor = settings.number("train.final_lr");
-  const double progress = (t - warmup) / std::max(1.0, static_cast<double>(steps) - warmup);
-  return settings.number("train.lr") * (floor + (1 - floor) * (1 + std::cos(std::numbers::pi * progress)) / 2);
-}
 
 TrainingText training_text(const Corpus& corpus) {
   return {corpus, [&corpus, tokenizer = std::optional<Tokenizer>()](Token token) mutable {

@@ -13,9 +13,6 @@ struct StepResult {
   float gradient_norm;
 };
 
-/// The rate of a step, counted from 1: a linear warm-up, then a cosine down to train.final_lr.
-double scheduled_rate(const Settings& settings, int64_t step, int64_t steps);
-
 /// What a memory may learn from. The corpus must outlive it.
 TrainingText training_text(const Corpus& corpus);
 

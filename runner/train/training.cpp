@@ -9,6 +9,7 @@
 #include "train/checkpoint.hpp"
 #include "train/evaluation.hpp"
 #include "train/metrics.hpp"
+#include "train/rate_schedule.hpp"
 
 namespace memgrid {
 namespace {
@@ -59,7 +60,7 @@ class Training {
       const int64_t step = trainer_.steps_taken();
       const bool stops = control_.should_stop();
       const bool saves = step < steps && since_checkpoint_.seconds() >= checkpoint_interval();
-      const bool evaluates = is_curve_point(step);
+      const bool evaluates = is_curve_point(spec_.settings, step, steps);
       if (!trainer_.should_collect() && !stops && !saves && !evaluates && step < steps) continue;
       if (!record_steps()) return outcome(End::kDiverged);
       if (evaluates) add_curve_point(step);
@@ -91,11 +92,6 @@ class Training {
     progress_.seconds_per_step = stepping_.seconds() / static_cast<double>(progress_.step - start_.step);
     show_life();
     return true;
-  }
-
-  bool is_curve_point(int64_t step) const {
-    const int64_t points = spec_.settings.count("train.evaluations");
-    return step * points / progress_.steps > (step - 1) * points / progress_.steps;
   }
 
   void add_curve_point(int64_t step) {

@@ -3,6 +3,8 @@ import json
 import random
 import shutil
 
+import pytest
+
 EXAMPLE = """
 seeds = [1, 2, 3]
 baseline = "none"
@@ -146,3 +148,32 @@ def test_a_file_as_windows_saves_it(plan, memgrid, write):
     file = write(EXAMPLE)
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert ids(json.loads(memgrid("plan", file, "--json").stdout)) == expected
+
+
+def test_inline_tables_over_several_lines(plan):
+    spread = 'memory = {  # the table\n  plugin = "engram",\n\n  # few\n  rows = 17, orders = [\n2,\n3],\n}\n'
+    assert ids(plan(BUDGET + spread)) == ids(plan(TABLE + "memory.rows = 17"))
+    assert ids(plan(BUDGET, "--set", "train={ batch = 2, }")) == ids(plan(BUDGET + "train.batch = 2"))
+
+
+@pytest.mark.parametrize(
+    "parent",
+    [
+        TABLE + "memory.rows = 17\n[variants]\nnone.memory.plugin = 'none'\ntable = {}",
+        BUDGET + "memory.rows = 17\n[variants]\ntable.memory.plugin = 'engram'",
+        BUDGET + "memory.rows = 17\n[variants]\ntable.memory.plugin = 'not_at_hand'",
+        TABLE + "[variants]\ntable = {}\n[grid]\nmemory.rows = [17, 19]",
+        TABLE + "baseline = 'table'\n[variants]\ntable = {}",
+        TABLE + "exclude = [{ variant = 'table', memory.rows = 17 }]\n[variants]\ntable = {}",
+        BUDGET + "train.cooldown = 0.5\n[variants]\nsteady.train.schedule = 'wsd'",
+    ],
+)
+def test_a_child_that_replaces_the_variants_is_rid_of_what_served_them(plan, write, parent):
+    write(parent, "parent.toml")
+    assert ids(plan("extends = 'parent.toml'\nvariants.plain.memory.plugin = 'none'")) == ids(plan(BUDGET))
+
+
+def test_a_misspelt_key_of_a_parent_is_still_refused(memgrid, write):
+    write(TABLE + "memory.row = 17\nvariants.table = {}", "parent.toml")
+    child = write("extends = 'parent.toml'\nvariants.plain.memory.plugin = 'none'")
+    assert "parent.toml:4: memory.row: is not a known key" in memgrid("plan", child, code=1).stderr

@@ -107,6 +107,7 @@ void print_warnings(const Plan& plan, std::FILE* stream) {
     fmt::print(stream, "Warning: {} {}.\n", printable(describe_row(plan.experiment, row)), problem);
   }
   if (misfits > kMostShown) fmt::print(stream, "Warning: {} more do not fit.\n", with_commas(misfits - kMostShown));
+  for (const std::string& line : warmup_warnings(plan.experiment, plan.runs)) fmt::print(stream, "{}\n", line);
   for (const std::string& line : disk_warnings(plan.experiment, plan.forecast)) fmt::print(stream, "{}\n", line);
 }
 

@@ -75,6 +75,7 @@ int run(const Arguments& arguments) {
 
   fmt::print("Device: {}.\n", printable(device.reason));
   print_notes(experiment, stdout);
+  for (const std::string& line : warmup_warnings(experiment, runs)) fmt::print("{}\n", line);
   std::optional<MpsDaemon> daemon;
   if (arguments.has("mps")) sweep.environment = daemon.emplace().environment();
   if (arguments.has("smoke")) return smoke(sweep);

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "support/text.hpp"
 #include "sweep/input/unknown_key.hpp"
+#include "train/rate_schedule.hpp"
 
 namespace memgrid {
 namespace {
@@ -28,6 +30,18 @@ struct Vocabulary {
   }
 };
 
+/// The key whose value decides whether this one has any effect.
+std::string selector_of(const std::string& key) {
+  return key.starts_with("train.") ? "train.schedule" : key.substr(0, key.rfind('.')) + ".plugin";
+}
+
+/// A warm-up may be a share, but one in steps is a whole number in every table.
+Setting as_shown(std::string_view key, const Setting& value) {
+  if (key != "train.warmup") return value;
+  const double warmup = std::get<double>(value);
+  return std::trunc(warmup) == warmup ? Setting(static_cast<int64_t>(warmup)) : value;
+}
+
 class CellMaker {
  public:
   CellMaker(const Declaration& declaration, const Registry& registry) : declaration_(declaration), registry_(registry) {
@@ -44,12 +58,19 @@ class CellMaker {
   }
 
   std::vector<GridCell> finish(std::vector<std::string>& notes) {
-    for (const Changes& layer : declaration_.layers) check_layer(layer);
+    for (size_t layer = 0; layer < declaration_.layers.size(); ++layer) {
+      for (const Tree& change : declaration_.layers[layer]) {
+        if (!used_keys_.contains(change.key) && !served_what_is_replaced(change.key, layer)) check_used(change);
+      }
+    }
     for (const DeclaredVariant& variant : declaration_.variants) {
       for (const Tree& change : variant.changes) check_used(change);
     }
     for (const GridAxis& axis : declaration_.axes) {
-      for (const Tree& change : axis.steps[0]) check_used(change);
+      for (const Tree& change : axis.steps[0]) {
+        const size_t layer = declaration_.variants_layer;
+        if (layer <= declaration_.grid_layer || !in_use_before(change.key, layer)) check_used(change);
+      }
     }
     for (const auto& [place, keys] : dropped_) {
       notes.push_back(fmt::format("the variant '{}' drops {}, because its {}", printable(place.first),
@@ -92,6 +113,13 @@ class CellMaker {
     return vocabulary;
   }
 
+  static bool has_effect(std::string_view key, const Winners& winners, Vocabulary& vocabulary) {
+    const auto given = winners.find("train.schedule");
+    const std::string& schedule = given == winners.end() ? vocabulary.defaults.text("train.schedule")
+                                                         : std::get<std::string>(vocabulary.value_of(*given->second));
+    return vocabulary.options.contains(key) && !schedule_ignores(schedule, key);
+  }
+
   GridCell make_cell(const DeclaredVariant& variant, const std::vector<size_t>& steps) {
     Winners winners = base_;
     overlay(winners, variant.changes);
@@ -109,7 +137,7 @@ class CellMaker {
     std::vector<std::string> dropped;
     for (const auto& [key, tree] : winners) {
       const bool on_axis = axis_heads.contains(key);
-      if (!vocabulary.options.contains(key)) {
+      if (!has_effect(key, winners, vocabulary)) {
         dropped.push_back(tree->key);
         continue;
       }
@@ -122,7 +150,7 @@ class CellMaker {
       }
       cell.settings.set(tree->key, value);
       origins->emplace(key, tree->origin);
-      if (on_axis) cell.point.emplace(key, value);
+      if (on_axis) cell.point.emplace(key, as_shown(key, value));
     }
     for (const std::string& key : dropped) note_drop(cell, key, no_memory);
     return cell;
@@ -130,22 +158,40 @@ class CellMaker {
 
   void note_drop(const GridCell& cell, const std::string& key, bool no_memory) {
     const auto section = std::ranges::find_if(sections_, [&](const auto& s) { return key.starts_with(s.name + '.'); });
-    if (section == sections_.end()) return;
-    const std::string plugin = (no_memory && serves_only_tables(key) ? "memory" : section->name) + ".plugin";
-    dropped_[{cell.variant, fmt::format("{} is {}", plugin, cell.settings.text(plugin))}].insert(key);
+    if (section == sections_.end() && !key.starts_with("train.")) return;
+    const std::string selector = section == sections_.end()             ? selector_of(key)
+                                 : no_memory && serves_only_tables(key) ? "memory.plugin"
+                                                                        : section->name + ".plugin";
+    dropped_[{cell.variant, fmt::format("{} is {}", selector, cell.settings.text(selector))}].insert(key);
   }
 
-  /// A file cannot unset its parent's keys, so those of a plugin that a stronger source replaces are let go.
-  void check_layer(const Changes& layer) {
-    overlay(so_far_, layer);
-    for (const Tree& change : layer) {
-      if (used_keys_.contains(change.key)) continue;
-      const std::string plugin_key = change.key.substr(0, change.key.rfind('.')) + ".plugin";
-      const auto chosen = base_.find(plugin_key);
-      const auto then = so_far_.find(plugin_key);
-      const bool replaced = chosen != base_.end() && (then == so_far_.end() || then->second != chosen->second);
-      if (!replaced || !vocabulary_of(so_far_).options.contains(change.key)) check_used(change);
+  /// Whether the key had an effect in the layers below this one, alone or with a variant or a step of an axis.
+  bool in_use_before(const std::string& key, size_t layer) {
+    Winners below;
+    for (size_t index = 0; index < layer; ++index) overlay(below, declaration_.layers[index]);
+    const auto is_used_with = [&](const Changes& changes) {
+      Winners winners = below;
+      overlay(winners, changes);
+      const auto selector = winners.find(selector_of(key));
+      // A plugin that only the parent named need not be at hand, and its keys then cannot be checked.
+      if (selector != winners.end() && selector->first.ends_with(".plugin")) {
+        const std::string name = plain_text(selector->second->value);
+        if (name != "none" && !registry_.plugins().contains(name)) return true;
+      }
+      std::erase_if(winners, [&](const auto& entry) { return entry.first != selector_of(key); });
+      return has_effect(key, winners, vocabulary_of(winners));
+    };
+    return is_used_with({}) || std::ranges::any_of(declaration_.replaced, is_used_with);
+  }
+
+  /// A file cannot unset its parent's keys, so those that served what a stronger source replaces are let go.
+  bool served_what_is_replaced(const std::string& key, size_t own_layer) {
+    for (size_t layer = own_layer + 1; layer < declaration_.layers.size(); ++layer) {
+      const bool replaces = layer == declaration_.variants_layer || layer == declaration_.grid_layer ||
+                            std::ranges::count(declaration_.layers[layer], selector_of(key), &Tree::key) > 0;
+      if (replaces && in_use_before(key, layer)) return true;
     }
+    return false;
   }
 
   void check_used(const Tree& change) const {
@@ -161,7 +207,6 @@ class CellMaker {
   const Registry& registry_;
   const std::vector<PluginSection> sections_ = plugin_sections();
   Winners base_;
-  Winners so_far_;
   std::map<Settings::Map, Vocabulary> vocabularies_;
   std::set<const Tree*> used_;
   std::set<std::string_view> used_keys_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -68,6 +69,7 @@ bool take_option(Declaration& declaration, const Tree& leaf) {
   const Schema schema = experiment_options();
   if (leaf.key == "exclude") {
     declaration.exclusions = exclusions_of(leaf);
+    declaration.exclusions_layer = declaration.layers.size() - 1;
   } else if (leaf.key == "plugin_path") {
     const std::vector<Tree> folders = leaf.kind == Tree::Kind::kList ? leaf.children : std::vector{leaf};
     declaration.plugin_folders.insert(declaration.plugin_folders.end(), folders.begin(), folders.end());
@@ -77,6 +79,26 @@ bool take_option(Declaration& declaration, const Tree& leaf) {
     return false;
   }
   return true;
+}
+
+void replace_variants(Declaration& declaration, const Tree& table) {
+  const std::vector<DeclaredVariant> old = std::exchange(declaration.variants, variants_of(table));
+  declaration.variants_layer = declaration.layers.size();
+  for (const DeclaredVariant& variant : old) declaration.replaced.push_back(variant.changes);
+  const auto baseline = declaration.options.find("baseline");
+  if (baseline == declaration.options.end()) return;
+  const auto is_baseline = [&](const DeclaredVariant& one) { return Setting(one.name) == baseline->second.value; };
+  if (std::ranges::any_of(old, is_baseline) && std::ranges::none_of(declaration.variants, is_baseline)) {
+    declaration.options.erase(baseline);
+  }
+}
+
+void replace_grid(Declaration& declaration, const Tree& table) {
+  for (const GridAxis& axis : std::exchange(declaration.axes, {})) {
+    std::ranges::copy(axis.steps, std::back_inserter(declaration.replaced));
+  }
+  for (const Tree& list : changes_of(table, "[grid]")) declaration.axes.push_back(axis_of(list));
+  declaration.grid_layer = declaration.layers.size();
 }
 
 void read_layers(Declaration& declaration, const fs::path& file, std::vector<fs::path> chain);
@@ -104,11 +126,8 @@ void read_layers(Declaration& declaration, const fs::path& file, std::vector<fs:
     return taken;
   };
   if (const auto extends = take("extends")) read_parent(declaration, *extends, chain);
-  if (const auto variants = take("variants")) declaration.variants = variants_of(*variants);
-  if (const auto grid = take("grid")) {
-    declaration.axes.clear();
-    for (const Tree& list : changes_of(*grid, "[grid]")) declaration.axes.push_back(axis_of(list));
-  }
+  if (const auto variants = take("variants")) replace_variants(declaration, *variants);
+  if (const auto grid = take("grid")) replace_grid(declaration, *grid);
   Changes& layer = declaration.layers.emplace_back();
   for (const Tree& leaf : flatten(root)) {
     if (!take_option(declaration, leaf)) layer.push_back(leaf);

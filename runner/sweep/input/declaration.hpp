@@ -27,6 +27,12 @@ struct Declaration {
   std::vector<Changes> exclusions;
   std::vector<Tree> plugin_folders;
   std::map<std::string, Tree> options;  ///< Those of experiment_options() that are set.
+
+  // A file cannot unset its parent's keys, so those that served what it replaces must be told from mistakes.
+  size_t variants_layer = 0;  ///< The layer whose file declares the variants.
+  size_t grid_layer = 0;
+  size_t exclusions_layer = 0;
+  std::vector<Changes> replaced;  ///< The parents' variants and steps of axes.
 };
 
 /// The keys that describe the sweep and belong to no run.

@@ -63,6 +63,8 @@ void refuse_unless_empty_section(const Tree& change, const std::set<std::string>
   for (const auto& [name, choice] : plugin_keys) {
     if (name == key) choices.push_back(choice);
   }
+  if (key == "train.cooldown") choices = {R"(train.schedule = "wsd")"};
+  if (key == "train.final_lr") choices = {R"(train.schedule = "cosine")", R"("linear")"};
   if (!choices.empty()) refuse(change, fmt::format("no run uses this key; it needs {}", fmt::join(choices, " or ")));
   std::string mend = nearest_key(key, candidates);
   if (!mend.ends_with('?')) {
