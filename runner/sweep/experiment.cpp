@@ -35,7 +35,8 @@ Settings resolve_options(const Declaration& declaration) {
     }
     const Setting value = accept(tree, option);
     const auto* text = std::get_if<std::string>(&value);
-    if (option.name.starts_with("slurm.") && text != nullptr && printable(*text) != *text) {
+    const bool holds_lines = option.name == "slurm.flags" || option.name == "slurm.setup";
+    if (option.name.starts_with("slurm.") && !holds_lines && text != nullptr && printable(*text) != *text) {
       refuse(tree, "must not hold a line break or another control character");
     }
     options.set(option.name, value);

@@ -1,68 +1,48 @@
 #include "sweep/slurm.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
+#include <array>
 #include <cstdlib>
 #include <random>
 #include <sstream>
 
 #include "loader/devices.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 #include "sweep/documents.hpp"
 #include "sweep/schedule/process.hpp"
+#include "sweep/slurm_script.hpp"
 
 namespace memgrid {
 namespace {
 
 constexpr const char* kSubmissionFile = "submission.json";
 
-bool is_plain_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-         std::string_view("_-.,:/").find(letter) != std::string_view::npos;
-}
-
-std::string shell_word(const std::string& text) {
-  if (!text.empty() && std::ranges::all_of(text, is_plain_letter)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return word + '\'';
-}
-
-/// sbatch splits a directive at spaces and ends it at '#', except within quotes, and honours backslashes.
-std::string directive(const std::string& flag, const std::string& value) {
-  if (value.empty()) return "";
-  if (std::ranges::all_of(value, is_plain_letter)) return fmt::format("#SBATCH --{}={}\n", flag, value);
-  std::string escaped;
-  for (const char letter : value) escaped += (letter == '"' || letter == '\\' ? "\\" : "") + std::string(1, letter);
-  return fmt::format("#SBATCH --{}=\"{}\"\n", flag, escaped);
-}
-
-std::string job_name(const Submission& submission, std::string experiment_name) {
-  std::ranges::replace_if(
-      experiment_name, [](char letter) { return !is_plain_letter(letter); }, '_');
-  return fmt::format("{}-{}", experiment_name.substr(0, 40), submission.folder.filename().string());
-}
-
-std::string resource_directives(const Submission& submission, const Settings& slurm, int64_t host_bytes) {
-  const bool on_gpu = submission.device == DeviceKind::kCuda;
-  const int64_t cpus = slurm.count("cpus") > 0 ? slurm.count("cpus") : submission.per_task * (on_gpu ? 2 : 1);
-  // A quarter more, and half a gigabyte, for the supervisor and the page cache.
-  const int64_t mebibytes = (submission.per_task * (host_bytes + host_bytes / 4) >> 20) + 512;
-  std::string lines;
-  for (const char* key : {"partition", "time", "account", "qos", "constraint"})
-    lines += directive(key, slurm.text(key));
-  return lines + directive("gres", on_gpu ? slurm.text("gres") : "") +
-         directive("cpus-per-task", std::to_string(cpus)) +
-         directive("mem", slurm.text("memory").empty() ? fmt::format("{}M", mebibytes) : slurm.text("memory"));
-}
-
 /// The number after a name and '=' in the output of `scontrol show config`.
 std::optional<int64_t> configured_number(const std::string& config, const std::string& name) {
   const size_t at = config.find(name);
   if (at == std::string::npos) return std::nullopt;
   return std::strtoll(config.c_str() + config.find('=', at) + 1, nullptr, 10);
+}
+
+/// --parsable gives "ID" or "ID;CLUSTER", around which a site's wrapper may print lines of its own.
+std::string job_id_in(const std::string& reply) {
+  std::istringstream lines(reply);
+  std::string id;
+  for (std::string line; std::getline(lines, line);) {
+    line = line.substr(0, line.find(';'));
+    if (!line.empty() && line.find_first_not_of("0123456789") == std::string::npos) id = line;
+  }
+  if (id.empty()) throw Error(fmt::format("sbatch gave no job id, and said '{}'", printable(reply)));
+  return id;
+}
+
+bool blames_memory(std::string_view complaint) {
+  return std::ranges::any_of(std::array{"--mem", "memory", "Memory"},
+                             [&](const char* word) { return complaint.find(word) != std::string_view::npos; });
 }
 
 }  // namespace
@@ -108,43 +88,60 @@ std::vector<std::vector<std::string>> split_into_tasks(const std::vector<std::st
   return tasks;
 }
 
-std::string batch_script(const Submission& submission, const Experiment& experiment, int64_t host_bytes) {
-  if (submission.folder.string().find('\\') != std::string::npos) {
-    throw Error("Slurm cannot write logs under a path with a backslash; choose another --results or file name");
+Slurm::Slurm(const Settings& slurm) : partition_(slurm.text("partition")) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos) environment_.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  const Settings slurm = experiment.options.section("slurm");
-  const std::string throttle = slurm.count("parallel") > 0 ? fmt::format("%{}", slurm.count("parallel")) : "";
-  return fmt::format(
-      "#!/bin/sh\n"
-      "#SBATCH --job-name={}\n"
-      "#SBATCH --array=0-{}{}\n"
-      "#SBATCH --nodes=1\n"
-      "#SBATCH --ntasks=1\n"
-      "{}"
-      "#SBATCH --requeue\n"
-      "#SBATCH --signal=B:USR1@{}\n"
-      "#SBATCH --output=task-%a.log\n"
-      "#SBATCH --open-mode=append\n"
-      "exec {} task {} --index \"$SLURM_ARRAY_TASK_ID\"\n",
-      job_name(submission, experiment.name), submission.tasks.size() - 1, throttle,
-      resource_directives(submission, slurm, host_bytes), slurm.count("warning_seconds"),
-      shell_word(install_prefix() / "bin/memgrid"), shell_word(submission.folder));
+  const auto variable = [&](const char* name) { return environment_.contains(name) ? environment_.at(name) : ""; };
+  if (partition_.empty()) partition_ = variable("SBATCH_PARTITION");
+  clusters_ = variable("SLURM_CLUSTERS");
+  if (!variable("SBATCH_CLUSTERS").empty()) clusters_ = variable("SBATCH_CLUSTERS");
+  for (const SbatchFlag& flag : site_flags(slurm)) {
+    if (flag.name == "clusters" || flag.name == "cluster") clusters_ = flag.value;
+  }
 }
 
-int64_t most_array_tasks() {
-  const std::string config = output_of({"scontrol", "show", "config"});
+std::string Slurm::ask(std::vector<std::string> words) const {
+  // These variables filter and reshape the answers.
+  std::set<std::string> unset{"SLURM_CLUSTERS"};
+  for (const auto& [name, value] : environment_) {
+    if (name.starts_with("SQUEUE_") || name.starts_with("SINFO_") || name.starts_with("SCONTROL_")) unset.insert(name);
+  }
+  if (!clusters_.empty()) {
+    const bool takes_one = words[0] == "scontrol";
+    words.insert(words.begin() + 1, "--clusters=" + (takes_one ? clusters_.substr(0, clusters_.find(',')) : clusters_));
+  }
+  return output_of(words, "", {}, unset);
+}
+
+int64_t Slurm::most_array_tasks() const {
+  const std::string config = ask({"scontrol", "show", "config"});
   const int64_t size = configured_number(config, "MaxArraySize").value_or(0);
   if (size < 1) throw Error("this cluster allows no job arrays: its MaxArraySize is 0");
   return std::clamp<int64_t>(configured_number(config, "max_array_tasks").value_or(size), 1, size);
 }
 
-bool cluster_has_gpus(const std::string& partition) {
-  std::vector<std::string> words{"sinfo", "--noheader", "--format=%G"};
-  if (!partition.empty()) words.push_back("--partition=" + partition);
-  return output_of(words).find("gpu") != std::string::npos;
+bool Slurm::partition_has_gpus() const {
+  // Either flag shows hidden partitions too, and sinfo refuses the two together.
+  const std::string which = partition_.empty() ? "--all" : "--partition=" + partition_;
+  std::istringstream lines(ask({"sinfo", which, "--noheader", "--format=%P %G"}));
+  bool has_default = false;
+  bool in_default = false;
+  bool in_any = false;
+  for (std::string partition, resources; lines >> partition && std::getline(lines, resources);) {
+    const bool has_gpus = resources.starts_with(" gpu:") || resources.find(",gpu:") != std::string::npos;
+    const bool is_default = partition.ends_with('*');
+    has_default |= is_default;
+    in_default |= is_default && has_gpus;
+    in_any |= has_gpus;
+  }
+  // A site with no default partition chooses one by what the job asks for.
+  return partition_.empty() && has_default ? in_default : in_any;
 }
 
-std::set<std::string> runs_in_queue(const Store& store) {
+std::set<std::string> Slurm::runs_in_queue(const Store& store) const {
   std::map<std::string, fs::path> folders;
   for (const std::string& name : store.experiment_names()) {
     std::error_code absent;
@@ -153,8 +150,8 @@ std::set<std::string> runs_in_queue(const Store& store) {
     }
   }
   // Jobs are known by name, which exists before sbatch is called, so a kill just after it loses track of none.
-  std::istringstream queue(output_of({"squeue", "--all", "--noheader", "--array",
-                                      "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED,COMPLETING", "--format=%K %j"}));
+  // Without --states it lists every job that has not ended, also in such states as REQUEUE_HOLD.
+  std::istringstream queue(ask({"squeue", "--all", "--noheader", "--array", "--format=%K %j"}));
   std::map<std::string, Submission> submissions;
   std::set<std::string> ids;
   for (std::string index, name; queue >> index && std::getline(queue, name);) {
@@ -168,15 +165,33 @@ std::set<std::string> runs_in_queue(const Store& store) {
   return ids;
 }
 
-std::string submit_script(const Submission& submission, const std::string& script) {
+std::set<std::string> Slurm::overruled_variables(const Submission& submission, const BatchJob& job) const {
+  std::set<std::string> names;
+  for (const auto& [name, value] : environment_) {
+    if (is_overruled(name, value, job, submission.device)) names.insert(name);
+  }
+  return names;
+}
+
+std::string Slurm::submit(const Submission& submission, const BatchJob& job) const {
   const fs::path file = submission.folder / "job.sh";
-  write_file_atomically(file, script);
+  write_file_atomically(file, job.script);
+  std::vector<std::string> words{"sbatch", "--parsable", "--chdir=" + submission.folder.string()};
+  // The command line outranks every variable, also one that a later Slurm adds under a name of its own.
+  for (const auto& [name, value] : job.flags) {
+    if (name != "output") words.push_back(fmt::format("--{}{}{}", name, value.empty() ? "" : "=", value));
+  }
   // Slurm expands patterns in the whole path of a log, the working folder included.
   std::string output = "--output=";
   for (const char letter : submission.folder.string()) output.append(letter == '%' ? 2 : 1, letter);
-  const std::string reply =
-      output_of({"sbatch", "--parsable", "--chdir=" + submission.folder.string(), output + "/task-%a.log", file});
-  return reply.substr(0, reply.find_first_of(";\n"));
+  words.insert(words.end(), {output + "/task-%a.log", file});
+  try {
+    return job_id_in(output_of(words, "", {}, overruled_variables(submission, job)));
+  } catch (const Error& error) {
+    const bool asks_for_memory = std::ranges::count(job.flags, "mem", &SbatchFlag::name) > 0;
+    if (!asks_for_memory || !blames_memory(error.what())) throw;
+    throw Error(fmt::format("{}\nWhere a site forbids --mem, set slurm.memory to \"none\".", error.what()));
+  }
 }
 
 void requeue_own_task() {
@@ -184,7 +199,8 @@ void requeue_own_task() {
   const char* array = std::getenv("SLURM_ARRAY_JOB_ID");
   const char* task = std::getenv("SLURM_ARRAY_TASK_ID");
   if (array == nullptr || task == nullptr) throw Error("cannot requeue: this is no task of a Slurm job array");
-  output_of({"scontrol", "requeue", fmt::format("{}_{}", array, task)});
+  // A task inherits the variables of `submit`, and belongs to the cluster that it runs on.
+  output_of({"scontrol", "requeue", fmt::format("{}_{}", array, task)}, "", {}, {"SLURM_CLUSTERS"});
 }
 
 }  // namespace memgrid

@@ -29,17 +29,32 @@ Submission read_submission(const std::filesystem::path& folder);
 std::vector<std::vector<std::string>> split_into_tasks(const std::vector<std::string>& ids, int64_t per_task,
                                                        int64_t most_tasks);
 
-/// The batch script. `host_bytes` is what the largest run needs.
-std::string batch_script(const Submission& submission, const Experiment& experiment, int64_t host_bytes);
+struct BatchJob;
 
-// These ask Slurm's commands, and throw an Error where those fail.
+/// The cluster that an experiment's jobs go to. Its methods call Slurm's commands, and throw an Error where those fail.
+class Slurm {
+ public:
+  /// Takes the keys of [slurm], and reads the environment.
+  explicit Slurm(const Settings& slurm);
 
-int64_t most_array_tasks();
-bool cluster_has_gpus(const std::string& partition);
-/// The runs of this store's tasks that are pending or running, whichever experiment submitted them.
-std::set<std::string> runs_in_queue(const Store& store);
-/// Returns the job's id.
-std::string submit_script(const Submission& submission, const std::string& script);
+  int64_t most_array_tasks() const;
+  /// Asks about the partition that the job would get: the file's, SBATCH_PARTITION, or else the default.
+  bool partition_has_gpus() const;
+  /// The runs of this store's tasks that are pending or running, whichever experiment submitted them.
+  std::set<std::string> runs_in_queue(const Store& store) const;
+  /// The variables that submit() keeps from sbatch.
+  std::set<std::string> overruled_variables(const Submission& submission, const BatchJob& job) const;
+  /// Returns the job's id.
+  std::string submit(const Submission& submission, const BatchJob& job) const;
+
+ private:
+  std::string ask(std::vector<std::string> words) const;
+
+  std::map<std::string, std::string> environment_;
+  std::string partition_;
+  std::string clusters_;
+};
+
 /// Puts the task that this process runs in back into the queue.
 void requeue_own_task();
 

@@ -1,12 +1,22 @@
 """`submit`, against a real controller and node on loopback."""
 
+import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import tempfile
 
 import pytest
+
+# The node with a GPU is drained, so it takes jobs into the queue and starts none. Its one megabyte rules out --mem.
+SITE = [
+    "MaxArraySize=3",
+    "GresTypes=gpu",
+    "NodeName=card NodeAddr=127.0.0.1 Port={port} CPUs=4 RealMemory=1 Gres=gpu:a100:2 State=DRAIN",
+    "PartitionName=cards Nodes=card State=UP Hidden=YES",
+]
 
 
 @pytest.fixture(scope="module")
@@ -14,10 +24,16 @@ def cluster(root):
     if not shutil.which("sbatch") or subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("needs slurm-wlm, munge and root")
     # A socket's path must be short, and pytest's folders are not.
-    with tempfile.TemporaryDirectory(prefix="memgrid-slurm-") as folder, pytest.MonkeyPatch.context() as patch:
+    with (
+        tempfile.TemporaryDirectory(prefix="memgrid-slurm-") as folder,
+        pytest.MonkeyPatch.context() as patch,
+        socket.socket() as card,
+    ):
+        card.bind(("127.0.0.1", 0))  # The drained node's port, which no other program may get.
+        lines = [line.format(port=card.getsockname()[1]) for line in SITE]
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         try:
-            subprocess.run([root / "scripts/slurm-local", "start", folder, "MaxArraySize=3"], check=True)
+            subprocess.run([root / "scripts/slurm-local", "start", folder, *lines], check=True)
             yield
         finally:
             subprocess.run([root / "scripts/slurm-local", "stop", folder], check=True)
@@ -85,3 +101,43 @@ def test_an_array_survives_cancelling_and_requeueing(night, cluster):
     assert night.outcome() == expected
     assert "Nothing to submit: 7 finished" in night.call("submit").stdout
     assert any("resumed" in log.read_text() for log in night.results.glob("night/slurm/*/task-1.log"))
+
+
+def test_a_sites_variables_neither_change_the_job_nor_hide_it(night, cluster):
+    night.write(
+        'slurm = { partition = "local", time = 30, flags = ["--hold", "--comment=a #b"], setup = "echo set up" }'
+    )
+    variables = {
+        "SBATCH": "PARTITION=other TIMELIMIT=1 JOB_NAME=x ARRAY_INX=1-2 MEM_PER_CPU=1 CPUS_PER_GPU=1 GPUS=1 GRES=gpu:1 "
+        "NO_REQUEUE=1 WAIT=1 OUTPUT=/dev/null ERROR=/dev/null",
+        "SQUEUE": "PARTITION=other ACCOUNT=other NAMES=other USERS=nobody STATES=FAILED FORMAT2=jobid LICENSES=x",
+        "SINFO": "PARTITION=other FORMAT=%a",
+    }
+    site = os.environ | dict(f"{kind}_{pair}".split("=") for kind, pairs in variables.items() for pair in pairs.split())
+    job = re.search(r"job (\d+)", night.call("submit", env=site).stdout)[1]
+    assert "0 finished, 1 already queued" in night.call("submit", env=site).stdout
+    shown = slurm("scontrol", "show", "job", job)
+    for field in [
+        "Partition=local",
+        "TimeLimit=00:30:00",
+        "ArrayTaskId=0 ",
+        "Requeue=1",
+        "MinMemoryNode=",
+        "Comment=a #b",
+    ]:
+        assert field in shown
+    assert re.search(r"StdErr=\S+/task-", shown)
+    slurm("scontrol", "release", job)
+    wait_for_empty_queue(night)
+    [log] = night.results.glob("night/slurm/*/task-0.log")
+    assert night.states() == ["done"] and "set up\n" in log.read_text()
+
+
+def test_a_gpu_is_asked_for_only_in_its_partition_and_mem_can_be_left_out(night, cluster):
+    assert "--gres" not in night.call("submit", "--dry-run").stdout
+    night.write('slurm.partition = "cards"')
+    assert 'set slurm.memory to "none"' in night.call("submit", code=1).stderr
+    job, _ = submit(night.write('slurm = { partition = "cards", memory = "none" }'))
+    assert re.search(r"TresPerNode=\S*gpu", slurm("scontrol", "show", "job", job))
+    slurm("scancel", job)
+    wait_for_empty_queue(night)

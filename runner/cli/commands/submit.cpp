@@ -5,7 +5,7 @@
 #include "sweep/documents.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/run_lock.hpp"
-#include "sweep/slurm.hpp"
+#include "sweep/slurm_script.hpp"
 
 namespace memgrid::submit_cli {
 
@@ -16,16 +16,16 @@ struct Cluster {
 };
 
 /// A dry run also works where there is no Slurm.
-Cluster ask_cluster(const Arguments& arguments, const Experiment& experiment) {
+Cluster ask_cluster(const Arguments& arguments, const Slurm& slurm) {
   const std::string& request = arguments.text("device");
   if (request != "auto" && request != "cpu" && request != "cuda") {
     throw Error(fmt::format("--device must be auto, cpu or cuda, not '{}'", printable(request)));
   }
   Cluster cluster{.device = request == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda};
   try {
-    cluster.most_tasks = most_array_tasks();
-    if (request == "auto" && !cluster_has_gpus(experiment.options.text("slurm.partition"))) {
-      fmt::print(stderr, "Note: the runs will use the CPU, because Slurm lists no GPU in the partition.\n");
+    cluster.most_tasks = slurm.most_array_tasks();
+    if (request == "auto" && !slurm.partition_has_gpus()) {
+      fmt::print(stderr, "Note: the runs will use the CPU, because Slurm lists no GPU in the job's partition.\n");
       cluster.device = DeviceKind::kCpu;
     }
     cluster.answers = true;
@@ -42,7 +42,8 @@ int run(const Arguments& arguments) {
   const Experiment experiment = selected_part(whole, arguments);
   const Store store(fs::absolute(arguments.text("results")));
   const bool dry = arguments.has("dry-run");
-  const Cluster cluster = ask_cluster(arguments, experiment);
+  const Slurm slurm(experiment.options.section("slurm"));
+  const Cluster cluster = ask_cluster(arguments, slurm);
   const std::vector<PlannedRun> runs = plan_runs(experiment, registry, cluster.device);
   print_notes(experiment, stderr);
 
@@ -51,7 +52,7 @@ int run(const Arguments& arguments) {
   if (!dry) make_folders(store.root());
   const auto lock = dry ? nullptr : wait_for_lock(store.root() / ".submit.lock");
   // The queue is read first: a task that leaves it has recorded its runs.
-  const std::set<std::string> queued = cluster.answers ? runs_in_queue(store) : std::set<std::string>();
+  const std::set<std::string> queued = cluster.answers ? slurm.runs_in_queue(store) : std::set<std::string>();
   std::vector<std::string> ids;
   std::vector<const Run*> to_train;
   int64_t under_way = 0;
@@ -81,18 +82,22 @@ int run(const Arguments& arguments) {
 
   require_causality(experiment, to_train, registry, cluster.device);
   submission.tasks = split_into_tasks(ids, submission.per_task, cluster.most_tasks);
-  const std::string script = batch_script(submission, experiment, host_bytes);
+  const BatchJob job = batch_job(submission, experiment, host_bytes);
+  if (const std::set<std::string> ignored = slurm.overruled_variables(submission, job); !ignored.empty()) {
+    const std::string names = fmt::format("{}", fmt::join(ignored, ", "));
+    fmt::print(stderr, "Note: the job's own settings take the place of {}.\n", printable(names));
+  }
   const std::string size =
       fmt::format("{} in {}", counted(std::ssize(ids), "run"), counted(std::ssize(submission.tasks), "task"));
   if (dry) {
-    fmt::print("{}", script);
+    fmt::print("{}", job.script);
     fmt::print(stderr, "Would submit {}; {}.\n", size, rest);
     return 0;
   }
   save_snapshot(whole, store.snapshot_file(whole.name));
   save_snapshot(whole, submission.folder / kSubmittedExperiment);
   write_submission(submission);
-  fmt::print("Submitted job {}: {}; {}.\n", submit_script(submission, script), size, rest);
+  fmt::print("Submitted job {}: {}; {}.\n", slurm.submit(submission, job), size, rest);
   fmt::print("Its logs are in {}. 'memgrid status' follows it.\n", printable(submission.folder.string()));
   return 0;
 }
@@ -106,8 +111,8 @@ Command submit_command() {
           .summary = "Run an experiment as a Slurm job array",
           .operands = "FILE",
           .details =
-              "The file's [slurm] section gives the partition, time and account. Runs that are done or already in\n"
-              "the queue are left out, so the same command is safe to repeat.",
+              "The file's [slurm] section gives the partition, time and account, and any further flags and set-up\n"
+              "lines. Runs that are done or already in the queue are left out, so the same command is safe to repeat.",
           .example = "memgrid submit experiments/quickstart.toml --set slurm.partition=gpu --set slurm.time=4:00:00",
           .flags = experiment_flags({device_flag(),
                                      {"per-gpu", "N", "the runs that share a task and its GPU", "2"},

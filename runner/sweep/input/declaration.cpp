@@ -64,6 +64,14 @@ std::vector<Changes> exclusions_of(const Tree& list) {
   return exclusions;
 }
 
+/// A list of texts as one text, with a line for each.
+Tree as_lines(const Tree& list) {
+  std::string lines;
+  for (const Tree& member : list.children)
+    lines += std::get<std::string>(accept(member, Option::text(list.key, "", ""))) + '\n';
+  return {.key = list.key, .origin = list.origin, .value = lines};
+}
+
 /// Stores what is no key of a run, and says whether it did.
 bool take_option(Declaration& declaration, const Tree& leaf) {
   const Schema schema = experiment_options();
@@ -73,6 +81,8 @@ bool take_option(Declaration& declaration, const Tree& leaf) {
   } else if (leaf.key == "plugin_path") {
     const std::vector<Tree> folders = leaf.kind == Tree::Kind::kList ? leaf.children : std::vector{leaf};
     declaration.plugin_folders.insert(declaration.plugin_folders.end(), folders.begin(), folders.end());
+  } else if ((leaf.key == "slurm.flags" || leaf.key == "slurm.setup") && leaf.kind == Tree::Kind::kList) {
+    declaration.options[leaf.key] = as_lines(leaf);
   } else if (std::ranges::find(schema, leaf.key, &Option::name) != schema.end()) {
     declaration.options[leaf.key] = leaf;
   } else {
@@ -210,7 +220,9 @@ Schema experiment_options() {
       Option::text("slurm.qos", "", "sbatch's --qos"),
       Option::text("slurm.constraint", "", "sbatch's --constraint"),
       Option::text("slurm.gres", "gpu:1", "sbatch's --gres, for a job on a GPU"),
-      Option::text("slurm.memory", "", "sbatch's --mem; by default what the plan needs"),
+      Option::text("slurm.memory", "", "sbatch's --mem, or none; by default what the plan needs"),
+      Option::text("slurm.flags", "", "further flags of sbatch"),
+      Option::text("slurm.setup", "", "shell commands that a job runs first"),
       Option::count("slurm.cpus", 0, {0, 4096}, "sbatch's --cpus-per-task; by default 2 a GPU run and 1 a CPU run"),
       Option::count("slurm.parallel", 0, {0, 1e6}, "the most jobs at a time; 0 sets no limit"),
       Option::count("slurm.warning_seconds", 120, {1, 65535}, "how long before the time limit a job saves its runs"),

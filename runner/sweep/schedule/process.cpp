@@ -23,11 +23,13 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   return pointers;
 }
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes,
+                                          const std::set<std::string>& unset) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
-    if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(text);
+    const std::string name = text.substr(0, text.find('='));
+    if (!changes.contains(name) && !unset.contains(name)) entries.push_back(text);
   }
   for (const auto& [name, value] : changes) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
@@ -50,7 +52,7 @@ Process::Process(const ProcessOptions& options) {
   std::map<int, Descriptor> copies;
   for (const auto& [theirs, ours] : options.descriptors) copies.emplace(theirs, fcntl(ours, F_DUPFD_CLOEXEC, 10));
   std::vector<std::string> words = options.words;
-  std::vector<std::string> environment = environment_with(options.environment);
+  std::vector<std::string> environment = environment_with(options.environment, options.unset);
   sigset_t blocked;
   sigemptyset(&blocked);
   for (const int signal : options.blocked_signals) sigaddset(&blocked, signal);
@@ -95,13 +97,15 @@ int Process::wait() {
 }
 
 std::string output_of(const std::vector<std::string>& words, const std::string& input,
-                      const std::map<std::string, std::string>& environment) {
+                      const std::map<std::string, std::string>& environment, const std::set<std::string>& unset) {
   // Files in memory cannot fill up and block, as pipes can.
   const Descriptor in(memfd_create("input", MFD_CLOEXEC));
   const Descriptor out(memfd_create("output", MFD_CLOEXEC));
   const Descriptor errors(memfd_create("errors", MFD_CLOEXEC));
   File(path_of(in), O_WRONLY).write(input);
-  Process process({words.at(0), words, environment, {{0, in.number()}, {1, out.number()}, {2, errors.number()}}});
+  ProcessOptions options{words.at(0), words, environment, {{0, in.number()}, {1, out.number()}, {2, errors.number()}}};
+  options.unset = unset;
+  Process process(options);
   if (process.wait() == 0) return read_file(path_of(out));
   std::string complaint = read_file(path_of(errors));
   complaint.erase(complaint.find_last_not_of('\n') + 1);

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,6 +30,7 @@ struct ProcessOptions {
   std::map<std::string, std::string> environment;  ///< Added to this process's.
   std::map<int, int> descriptors;                  ///< The child's number, under 10, to this process's.
   std::vector<int> blocked_signals;
+  std::set<std::string> unset;  ///< The variables of this process that the child does not get.
 };
 
 /// A child process. It is killed if it outlives the object.
@@ -51,6 +53,7 @@ class Process {
 
 /// Runs a program to its end, and returns its standard output. On failure the Error quotes its standard error.
 std::string output_of(const std::vector<std::string>& words, const std::string& input = "",
-                      const std::map<std::string, std::string>& environment = {});
+                      const std::map<std::string, std::string>& environment = {},
+                      const std::set<std::string>& unset = {});
 
 }  // namespace memgrid
