@@ -10,6 +10,8 @@ namespace memgrid {
 namespace {
 
 constexpr int64_t kModelFormat = 1;
+/// A copy of the model's record, since Python's load_file() and save_file() carry over the tensors and no metadata.
+constexpr const char* kRecordTensor = "memgrid.json";
 
 std::string dtype_of(const TensorType& type) { return type.type == Type::kBf16 ? "BF16" : "F32"; }
 
@@ -34,6 +36,18 @@ void require_fit(const SafetensorsFile& file, const std::string& name, const Ten
                           shape_text(entry.shape), dtype_of(type), shape_text(type.shape)));
 }
 
+Metadata record_metadata(const SafetensorsFile& file) {
+  if (file.find_metadata("memgrid_format") != nullptr) {
+    const std::string* model = file.find_metadata("model");
+    return {{"memgrid_format", file.metadata("memgrid_format")}, {"model", model != nullptr ? *model : ""}};
+  }
+  if (file.entries().contains(kRecordTensor)) return nlohmann::json::parse(file.read(kRecordTensor)).get<Metadata>();
+  throw DamagedFile(
+      fmt::format("{} is a safetensors file, but no model of memgrid's: it lacks the metadata 'memgrid_format' and "
+                  "'model'. To save a model again, keep its metadata",
+                  file.path().string()));
+}
+
 }  // namespace
 
 void write_model_file(File& file, const Model& model, const TensorStore& store, const ModelFileContents& contents) {
@@ -55,7 +69,7 @@ void write_model_file(File& file, const Model& model, const TensorStore& store, 
   for (const auto& [name, bytes] : contents.blobs) tensors.push_back(host_tensor(name, "U8", std::ssize(bytes), bytes));
 
   const ModelRecord& record = contents.record;
-  Metadata metadata = contents.metadata;
+  Metadata metadata;
   metadata["memgrid_format"] = std::to_string(kModelFormat);
   metadata["model"] = Json{{"seed", record.seed},
                            {"vocab", record.vocab},
@@ -63,21 +77,34 @@ void write_model_file(File& file, const Model& model, const TensorStore& store, 
                            {"tokenizer", record.tokenizer.string()},
                            {"settings", json_of(record.settings)}}
                           .dump();
+  const std::string copy = Json(metadata).dump();
+  if (!contents.with_state) tensors.push_back(host_tensor(kRecordTensor, "U8", std::ssize(copy), copy));
+  metadata.insert(contents.metadata.begin(), contents.metadata.end());
   write_safetensors(file, std::move(tensors), metadata);
 }
 
 ModelRecord read_model_record(const SafetensorsFile& file) {
-  if (const std::string& format = file.metadata("memgrid_format"); format != std::to_string(kModelFormat)) {
-    throw Error(fmt::format("{} has format {}, and this memgrid reads up to {}; use a newer memgrid",
-                            file.path().string(), format, kModelFormat));
+  try {
+    Metadata record = record_metadata(file);
+    if (const std::string& format = record["memgrid_format"]; format != std::to_string(kModelFormat)) {
+      throw Error(fmt::format("{} has format {}, and this memgrid reads up to {}; use a newer memgrid",
+                              file.path().string(), format, kModelFormat));
+    }
+    const Json model = Json::parse(record["model"], [&](int depth, Json::parse_event_t, Json&) {
+      if (depth > 8) file.refuse("its record of the model is nested too deeply");
+      return true;
+    });
+    return {settings_of(model.at("settings")), model.at("seed").get<int64_t>(), model.at("vocab").get<int64_t>(),
+            model.at("end_token").get<Token>(), model.at("tokenizer").get<std::string>()};
+  } catch (const Json::exception&) {
+    file.refuse("its record of the model is missing or malformed");
   }
-  const Json model = Json::parse(file.metadata("model"));
-  return {settings_of(model.at("settings")), model.at("seed").get<int64_t>(), model.at("vocab").get<int64_t>(),
-          model.at("end_token").get<Token>(), model.at("tokenizer").get<std::string>()};
 }
 
 void load_model_file(const SafetensorsFile& file, Model& model, TensorStore& store, bool tables_are_mapped) {
   for (const auto& [name, saved] : model.saved()) {
+    if (const std::string& dtype = file.at(name).dtype; dtype != "I64")
+      throw Error(fmt::format("{} holds '{}' as {}, but the model needs I64", file.path().string(), name, dtype));
     const std::string bytes = file.read(name);
     saved.numbers->resize(bytes.size() / sizeof(int64_t));
     std::copy_n(bytes.data(), std::span(*saved.numbers).size_bytes(), reinterpret_cast<char*>(saved.numbers->data()));

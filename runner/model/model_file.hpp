@@ -27,7 +27,7 @@ struct ModelFileContents {
 /// Writes the store's parameters and the model's saved numbers into a file that the caller then commits.
 void write_model_file(File& file, const Model& model, const TensorStore& store, const ModelFileContents& contents);
 
-/// Refuses a file that a later release wrote.
+/// Refuses a file that a later release wrote, and one that holds no model.
 ModelRecord read_model_record(const SafetensorsFile& file);
 
 /// Fills the model's saved numbers, and every tensor that the store holds, from the file. With `tables_are_mapped`, it

@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "support/hash.hpp"
 #include "support/json.hpp"
+#include "support/text.hpp"
 
 namespace memgrid {
 namespace {
@@ -15,97 +19,169 @@ constexpr size_t kLengthBytes = 8;
 constexpr size_t kDataAlignment = 256;
 constexpr size_t kLargestHeader = 100'000'000;  // The format's own limit.
 constexpr const char* kHeaderChecksum = "checksum";
+constexpr const char* kTensorChecksum = "checksum:";
+/// Lists the metadata that the header's checksum covers, so that another program may add its own.
+constexpr const char* kCoveredKeys = "checksum_keys";
+constexpr const char* kCoveredWithoutList = R"(["edited_from", "memgrid_format", "model", "seconds", "step"])";
 
-int64_t element_bytes(const std::string& dtype) {
-  return dtype == "I64" ? 8 : dtype == "F32" ? 4 : dtype == "BF16" ? 2 : 1;
+struct DtypeSize {
+  std::string_view name;
+  int64_t bits;
+};
+
+constexpr std::array<DtypeSize, 22> kDtypeSizes{
+    {{"F4", 4},      {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"BOOL", 8},        {"U8", 8},          {"I8", 8},
+     {"F8_E5M2", 8}, {"F8_E4M3", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"I16", 16},
+     {"U16", 16},    {"F16", 16},    {"BF16", 16},   {"I32", 32},        {"U32", 32},        {"F32", 32},
+     {"C64", 64},    {"F64", 64},    {"I64", 64},    {"U64", 64}}};
+
+/// 0 for a dtype that the format has gained since.
+int64_t element_bits(std::string_view dtype) {
+  const auto* found = std::ranges::find(kDtypeSizes, dtype, &DtypeSize::name);
+  return found == kDtypeSizes.end() ? 0 : found->bits;
 }
 
-int64_t tensor_bytes(const std::string& dtype, const Shape& shape) {
-  uint64_t bytes = element_bytes(dtype);
-  for (const int64_t length : shape) bytes *= length;
-  return static_cast<int64_t>(bytes);
+/// Nothing where the shape is negative, overflows, or does not fill whole bytes.
+std::optional<uint64_t> tensor_bytes(std::string_view dtype, const Shape& shape) {
+  uint64_t bits = element_bits(dtype);
+  for (const int64_t length : shape) {
+    if (length < 0 || __builtin_mul_overflow(bits, length, &bits)) return std::nullopt;
+  }
+  return bits % 8 == 0 ? std::optional(bits / 8) : std::nullopt;
 }
 
-std::string checksum_of_header(Json header) {
-  header["__metadata__"].erase(kHeaderChecksum);
-  return to_hex(hash_bytes(header.dump()));
+/// The format allows no gaps, so wider types go first to keep every tensor aligned.
+void sort_for_file(std::vector<TensorToWrite>& tensors) {
+  std::ranges::sort(tensors, {}, [](const TensorToWrite& tensor) {
+    return std::pair(-element_bits(tensor.dtype), std::string_view(tensor.name));
+  });
 }
+
+struct EncodedHeader {
+  std::string bytes;
+  std::string checksum;
+};
 
 /// Its length does not depend on the checksums, so it can be written again once they are known.
-std::string encode_header(const std::vector<TensorToWrite>& tensors, const std::vector<uint64_t>& checksums,
-                          const Metadata& metadata) {
+EncodedHeader encode_header(const std::vector<TensorToWrite>& tensors, const Metadata& tensor_checksums,
+                            const Metadata& metadata) {
   Json header{{"__metadata__", metadata}};
-  int64_t offset = 0;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const TensorToWrite& tensor = tensors[i];
-    const int64_t end = offset + tensor_bytes(tensor.dtype, tensor.shape);
+  uint64_t offset = 0;
+  for (const TensorToWrite& tensor : tensors) {
+    const uint64_t end = offset + tensor_bytes(tensor.dtype, tensor.shape).value_or(0);
     header[tensor.name] = {{"dtype", tensor.dtype}, {"shape", tensor.shape}, {"data_offsets", {offset, end}}};
-    header["__metadata__"]["checksum:" + tensor.name] = to_hex(checksums[i]);
+    header["__metadata__"][kTensorChecksum + tensor.name] = tensor_checksums.at(tensor.name);
     offset = end;
   }
-  const std::string checksum = checksum_of_header(header);
+  const std::string checksum = to_hex(hash_bytes(header.dump()));
   header["__metadata__"][kHeaderChecksum] = checksum;
   std::string text = std::string(kLengthBytes, '\0') + header.dump();
   text.resize((text.size() + kDataAlignment - 1) / kDataAlignment * kDataAlignment, ' ');
   const uint64_t length = text.size() - kLengthBytes;
   std::memcpy(text.data(), &length, kLengthBytes);
-  return text;
+  return {text, checksum};
 }
 
 }  // namespace
 
 void write_safetensors(File& file, std::vector<TensorToWrite> tensors, const Metadata& metadata) {
-  // The format allows no gaps, so wider types go first to keep every tensor aligned.
-  std::ranges::stable_sort(tensors, std::greater(),
-                           [](const TensorToWrite& tensor) { return element_bytes(tensor.dtype); });
-  std::vector<uint64_t> checksums(tensors.size());
-  file.write(encode_header(tensors, checksums, metadata));
-  for (size_t i = 0; i < tensors.size(); ++i) {
+  sort_for_file(tensors);
+  Json keys = Json::array();
+  for (const auto& [key, value] : metadata) keys.push_back(key);
+  Metadata listed = metadata;
+  listed[kCoveredKeys] = keys.dump();
+  Metadata checksums;
+  for (const TensorToWrite& tensor : tensors) checksums[tensor.name] = to_hex(0);
+  file.write(encode_header(tensors, checksums, listed).bytes);
+  for (const TensorToWrite& tensor : tensors) {
     Hasher hasher;
-    tensors[i].produce([&](std::string_view piece) {
+    tensor.produce([&](std::string_view piece) {
       hasher.add(piece);
       file.write(piece);
     });
-    checksums[i] = hasher.digest();
+    checksums[tensor.name] = to_hex(hasher.digest());
   }
-  file.write_at(0, encode_header(tensors, checksums, metadata));
+  file.write_at(0, encode_header(tensors, checksums, listed).bytes);
 }
 
 SafetensorsFile::SafetensorsFile(const fs::path& path) : path_(path), file_(std::make_shared<MappedFile>(path)) {
   try {
     read_header();
+    check_header();
   } catch (const Json::exception&) {
-    refuse("its header is not that of a memgrid file");
+    refuse("its header is malformed");
   }
 }
 
 void SafetensorsFile::read_header() {
-  std::string_view bytes = file_->bytes();
+  const std::string_view bytes = file_->bytes();
+  if (bytes.size() <= kLengthBytes) refuse("it is cut short");
+  const size_t brace = bytes.find_first_not_of(" \t\r\n", kLengthBytes);
   uint64_t length = 0;
-  if (bytes.size() < kLengthBytes) refuse("it is cut short");
   std::memcpy(&length, bytes.data(), kLengthBytes);
-  if (length > kLargestHeader) refuse("it is not a safetensors file");
+  if (length > kLargestHeader || brace == std::string_view::npos || bytes[brace] != '{')
+    throw DamagedFile(fmt::format("{} is not a safetensors file", path_.string()));
   if (length > bytes.size() - kLengthBytes) refuse("it is cut short");
-  const Json header = Json::parse(bytes.substr(kLengthBytes, length), [&](int depth, Json::parse_event_t, Json&) {
-    if (depth > 8) refuse("its header is nested too deeply");
-    return true;
-  });
-  metadata_ = header.at("__metadata__").get<Metadata>();
-  if (metadata(kHeaderChecksum) != checksum_of_header(header)) refuse("its header fails its checksum");
-  bytes.remove_prefix(kLengthBytes + length);
+  // Unlike Json, this type finds a member in logarithmic time.
+  const auto header = nlohmann::json::parse(bytes.substr(kLengthBytes, length));
+  const std::string_view data = bytes.substr(kLengthBytes + length);
+  std::vector<std::pair<uint64_t, uint64_t>> spans;
   for (const auto& [name, facts] : header.items()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      if (!facts.is_null()) facts.get_to(metadata_);
+      continue;
+    }
     Entry entry{facts.at("dtype").get<std::string>(), facts.at("shape").get<Shape>()};
-    const auto first = facts.at("data_offsets").at(0).get<size_t>();
-    const size_t size = tensor_bytes(entry.dtype, entry.shape);
-    if (first > bytes.size() || size > bytes.size() - first) refuse("it is cut short");
-    entry.bytes = bytes.substr(first, size);
+    const auto [first, end] = spans.emplace_back(facts.at("data_offsets").get<std::pair<uint64_t, uint64_t>>());
+    if (first > end || (element_bits(entry.dtype) != 0 && tensor_bytes(entry.dtype, entry.shape) != end - first))
+      refuse(fmt::format("the size of '{}' does not fit its dtype and shape", printable(name)));
+    if (end > data.size()) refuse("it is cut short");
+    entry.bytes = data.substr(first, end - first);
     entries_.emplace(name, std::move(entry));
   }
+  std::ranges::sort(spans);
+  uint64_t filled = 0;
+  for (const auto& [first, end] : spans) {
+    if (std::exchange(filled, end) != first) refuse("its tensors overlap or leave a gap");
+  }
+  if (filled != data.size()) refuse("it goes on after its last tensor");
+}
+
+// Another program orders and pads the header in its own way, so the checksum is of the header as memgrid writes it.
+void SafetensorsFile::check_header() {
+  const std::string* list = find_metadata(kCoveredKeys);
+  Metadata covered;
+  if (list != nullptr) covered[kCoveredKeys] = *list;
+  std::vector<TensorToWrite> tensors;
+  Metadata checksums;
+  for (const auto& [name, entry] : entries_) {
+    const std::string* checksum = find_metadata(kTensorChecksum + name);
+    if (checksum == nullptr) continue;
+    tensors.push_back({name, entry.dtype, entry.shape});
+    checksums[name] = *checksum;
+  }
+  if (list == nullptr && tensors.empty()) return;
+  const auto keys = nlohmann::json::parse(list != nullptr ? *list : kCoveredWithoutList);
+  for (const auto& key : keys.get<std::vector<std::string>>()) {
+    if (const std::string* value = find_metadata(key)) covered[key] = *value;
+  }
+  sort_for_file(tensors);
+  const EncodedHeader own = encode_header(tensors, checksums, covered);
+  is_saved_by_memgrid_ = file_->bytes().starts_with(own.bytes);
+  const std::string* checksum = find_metadata(kHeaderChecksum);
+  if (checksum == nullptr || *checksum != own.checksum) refuse_changed("its header");
 }
 
 void SafetensorsFile::refuse(std::string_view fault) const {
   throw DamagedFile(fmt::format("{} is damaged: {}", path_.string(), fault));
+}
+
+void SafetensorsFile::refuse_changed(std::string_view part) const {
+  if (is_saved_by_memgrid_) refuse(fmt::format("{} fails its checksum", part));
+  throw DamagedFile(
+      fmt::format("{} has changed since memgrid wrote it: {} fails its checksum (a file that is changed on purpose "
+                  "must be saved without the metadata whose keys start with 'checksum')",
+                  path_.string(), part));
 }
 
 const SafetensorsFile::Entry& SafetensorsFile::at(const std::string& name) const {
@@ -114,10 +190,14 @@ const SafetensorsFile::Entry& SafetensorsFile::at(const std::string& name) const
   return found->second;
 }
 
-const std::string& SafetensorsFile::metadata(const std::string& key) const {
+const std::string* SafetensorsFile::find_metadata(const std::string& key) const {
   const auto found = metadata_.find(key);
-  if (found == metadata_.end()) refuse(fmt::format("its metadata lacks '{}'", key));
-  return found->second;
+  return found == metadata_.end() ? nullptr : &found->second;
+}
+
+const std::string& SafetensorsFile::metadata(const std::string& key) const {
+  if (const std::string* value = find_metadata(key)) return *value;
+  throw DamagedFile(fmt::format("{} lacks the metadata '{}', which memgrid writes", path_.string(), key));
 }
 
 void SafetensorsFile::read(const std::string& name, const TakeBytes& take) const {
@@ -130,7 +210,8 @@ void SafetensorsFile::read(const std::string& name, const TakeBytes& take) const
     take(piece);
     file_->forget(piece);
   }
-  if (to_hex(hasher.digest()) != metadata("checksum:" + name)) refuse(fmt::format("'{}' fails its checksum", name));
+  const std::string* checksum = find_metadata(kTensorChecksum + name);
+  if (checksum != nullptr && *checksum != to_hex(hasher.digest())) refuse_changed(fmt::format("'{}'", printable(name)));
 }
 
 std::string SafetensorsFile::read(const std::string& name) const {
@@ -140,10 +221,17 @@ std::string SafetensorsFile::read(const std::string& name) const {
 }
 
 std::shared_ptr<std::byte> SafetensorsFile::map(const std::string& name) const {
+  const Entry& entry = at(name);
+  const int64_t offset = entry.bytes.data() - file_->bytes().data();
+  if (offset % std::max<int64_t>(1, element_bits(entry.dtype) / 8) != 0) {  // The format does not promise alignment.
+    const auto copy = std::make_shared<std::vector<std::byte>>(entry.bytes.size());
+    std::ranges::copy(std::as_bytes(std::span(entry.bytes)), copy->begin());
+    return {copy, copy->data()};
+  }
   // A mapping of its own, since read() gives pages back and would undo any writes to them.
   const auto own = std::make_shared<MappedFile>(path_);
   if (own->bytes().size() != file_->bytes().size()) refuse("it changed while it was being read");
-  return {own, reinterpret_cast<std::byte*>(own->unprotect() + (at(name).bytes.data() - file_->bytes().data()))};
+  return {own, reinterpret_cast<std::byte*>(own->unprotect() + offset)};
 }
 
 }  // namespace memgrid

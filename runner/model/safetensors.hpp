@@ -1,7 +1,8 @@
 #pragma once
 
 // The safetensors format, with checksums in its metadata: one for each tensor, so that a table can be mapped without
-// being read, and one for the header.
+// being read, and one for the header. They still hold when another program has saved the file again, in its own order.
+// A file without them is read unchecked.
 
 #include <functional>
 #include <map>
@@ -17,7 +18,7 @@ using TakeBytes = std::function<void(std::string_view piece)>;
 
 struct TensorToWrite {
   std::string name;
-  std::string dtype;  ///< "I64", "F32", "BF16" or "U8".
+  std::string dtype;  ///< As the format spells it: "F32", "BF16" and so on.
   Shape shape;
   std::function<void(const TakeBytes&)> produce;  ///< Hands over the bytes, a piece at a time.
 };
@@ -25,6 +26,7 @@ struct TensorToWrite {
 /// Writes the tensors into a file that the caller then commits.
 void write_safetensors(File& file, std::vector<TensorToWrite> tensors, const Metadata& metadata);
 
+/// A file that is damaged, that has changed since memgrid wrote it, or that is of another kind than the one wanted.
 class DamagedFile : public Error {
  public:
   using Error::Error;
@@ -45,6 +47,8 @@ class SafetensorsFile {
   const std::map<std::string, Entry>& entries() const { return entries_; }
   const Entry& at(const std::string& name) const;
   const std::string& metadata(const std::string& key) const;
+  /// Null where the key is absent.
+  const std::string* find_metadata(const std::string& key) const;
 
   /// Hands over a tensor's bytes in pieces, holding only one in memory, and then checks their checksum.
   void read(const std::string& name, const TakeBytes& take) const;
@@ -56,11 +60,14 @@ class SafetensorsFile {
 
  private:
   void read_header();
+  void check_header();
+  [[noreturn]] void refuse_changed(std::string_view part) const;
 
   fs::path path_;
   std::shared_ptr<MappedFile> file_;
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
+  bool is_saved_by_memgrid_ = false;  ///< Otherwise a failed checksum may come of a deliberate change.
 };
 
 }  // namespace memgrid

@@ -102,7 +102,7 @@ TEST(ModelFiles, AnyChangedOrMissingByteIsRefused) {
   for (size_t at = 0; at < sound.size(); ++at) {
     std::string changed = sound;
     changed[at] ^= 1;
-    EXPECT_THAT(refusal(changed), ::testing::HasSubstr("is damaged")) << at;
+    EXPECT_THAT(refusal(changed), ::testing::ContainsRegex("is damaged|has changed|is not a safetensors file")) << at;
     EXPECT_THAT(refusal(sound.substr(0, at)), ::testing::HasSubstr("is damaged")) << at;
   }
 }
