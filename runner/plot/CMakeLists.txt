@@ -1,1 +1,1 @@
-memgrid_layer(plot PUBLIC memgrid_support)
+memgrid_layer(plot PUBLIC memgrid_support PRIVATE memgrid_utf8)

@@ -1,6 +1,7 @@
 #include "plot/page.hpp"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 
@@ -61,16 +62,27 @@ bool holds_numbers(const std::vector<std::vector<Page::Cell>>& rows, size_t colu
   });
 }
 
+/// XML forbids U+FFFE and U+FFFF, even as references, and HTML all of Unicode's noncharacters.
+bool is_noncharacter(uint32_t code) { return (code & 0xFFFE) == 0xFFFE || (code >= 0xFDD0 && code <= 0xFDEF); }
+
 }  // namespace
 
 std::string escape(std::string_view text) {
+  const std::string shown = printable(text);
   std::string safe;
-  for (const char letter : printable(text)) {
-    if (std::string_view("&<>\"'").find(letter) == std::string_view::npos) {
-      safe += letter;
-    } else {
-      safe += fmt::format("&#{};", static_cast<int>(letter));
+  for (auto at = shown.begin(); at != shown.end();) {
+    for (const auto invalid = utf8::find_invalid(at, shown.end()); at != invalid;) {
+      const auto start = at;
+      const uint32_t code = utf8::unchecked::next(at);
+      if (is_noncharacter(code)) {
+        safe += code > 0xFFFF ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
+      } else if (std::string_view("&<>\"'").find(*start) != std::string_view::npos) {
+        safe += fmt::format("&#{};", code);
+      } else {
+        safe.append(start, at);
+      }
     }
+    if (at != shown.end()) safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(*at++));
   }
   return safe;
 }

@@ -6,7 +6,8 @@
 
 namespace memgrid::plot {
 
-/// Text made safe for HTML and SVG, in content or in a quoted attribute. Control characters are spelt out.
+/// Text made safe for HTML and SVG, in content or in a quoted attribute. Control characters, noncharacters and
+/// bytes that are not UTF-8 are spelt out.
 std::string escape(std::string_view text);
 
 /// One HTML file that needs no other, in the reader's light or dark scheme. Arguments are plain text unless named

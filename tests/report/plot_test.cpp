@@ -49,5 +49,13 @@ TEST(Text, IsShortenedBetweenLettersAndEscaped) {
   EXPECT_EQ(escape("<a b=\"c\">&'\x01"), "&#60;a b=&#34;c&#34;&#62;&#38;&#39;\\x01");
 }
 
+TEST(Text, SpellsOutWhatXmlAndHtmlForbid) {
+  EXPECT_EQ(escape("a\uFFFE\uFFFF\uFDD0\U0001FFFE"), R"(a\ufffe\uffff\ufdd0\U0001fffe)");
+  EXPECT_EQ(escape("\uFFFD\U0001F600\u00E9"), "\uFFFD\U0001F600\u00E9");
+  // Latin-1, a surrogate, an overlong form, a code past Unicode and a character cut short.
+  EXPECT_EQ(escape("\xE9<\xED\xA0\x80\xC0\xAF\xF4\x90\x80\x80\xE2\x82"),
+            R"(\xe9&#60;\xed\xa0\x80\xc0\xaf\xf4\x90\x80\x80\xe2\x82)");
+}
+
 }  // namespace
 }  // namespace memgrid::plot
