@@ -29,7 +29,10 @@ class Experiment:
     def call(self, *words: object) -> str:
         command = [str(word) for word in (self.options.memgrid, *words)]
         print(*command[1:], file=sys.stderr)
-        return subprocess.check_output(command, text=True)
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        if (words[0], result.returncode) != ("edit", 2):  # Edits that fail are part of what is measured.
+            result.check_returncode()
+        return result.stdout
 
     def ask(self, *words: object) -> Any:
         return json.loads(self.call(*words, "--results", self.options.results, "--json"))

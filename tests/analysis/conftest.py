@@ -57,7 +57,15 @@ def ask(request, memgrid, world):
     flags = ["--device", request.param, "--threads", 1, "--results", world.folder / "results", "--json"]
     if request.param == "cuda" and "because there is no GPU" in memgrid("plan", world.folder / "tiny.toml").stdout:
         pytest.skip("there is no GPU")
-    return lambda *words: json.loads(memgrid(*words, *flags).stdout)
+
+    def run(*words):
+        result = memgrid(*words, *flags, code=None)
+        assert result.stdout, result.stderr
+        answer = json.loads(result.stdout)
+        assert result.returncode == (2 if answer.get("failed") else 0), result.stderr
+        return answer
+
+    return run
 
 
 @pytest.fixture

@@ -176,6 +176,38 @@ def test_bad_facts_are_named_and_nothing_is_written_over(refusal, world, tmp_pat
         assert f"fact 2: {cause}" in refusal("edit", world.table, "--facts", file)
 
 
+def test_a_slip_in_a_file_of_facts_is_named(refusal, world, tmp_path):
+    line = json.dumps(world.known[0])
+    for text, cause in [
+        (line[:-1] + ", }", "fact 1: it has a trailing comma before the '}'"),
+        ('{"paraphrases": ["a",], "prompt": "b"}', "trailing comma before the ']' at byte 22"),
+        (f"{line}\r\n{line},\r\n", "fact 2: it has a trailing comma after its '}'"),
+        (json.dumps([world.known[0]]), "it is a list"),
+        (json.dumps(world.known[0], indent=2), "one object on one line"),
+        (str(world.known[0]), "a single quote at byte 2"),
+        ('{"prompt": "a" "answer": "b"}', "not valid JSON: parse error at line 1, column 23"),
+        ('{"prompt": "a", "frequency": 1e999}', "not valid JSON: number overflow"),
+    ]:
+        (tmp_path / "facts").write_bytes(text.encode())
+        assert cause in refusal("facts", "score", world.table, "--facts", tmp_path / "facts")
+
+
+def test_an_edit_that_fails_says_why(memgrid, world, tmp_path):
+    fact = next(fact for fact in world.known if not fact["prompt"].endswith(fact["subject"]))
+    edit = ["edit", world.table, "--sample-tokens", 2000, "--validation-tokens", 100, "--device", "cpu", "--threads", 1]
+    one = [*edit, *flags_of(fact), "--new-answer", fact["new_answer"], "--separately", "--steps"]
+    assert "layer 1 is the last" in memgrid(*one, 5, "--layer", 1, code=2).stderr
+    assert "after 1 step; try more --steps" in memgrid(*one, 1, "--method", "table", code=2).stderr
+    assert not memgrid(*one, 100, "--method", "table").stderr
+
+    facts = save_facts(tmp_path / "facts", [fact, fact | {"new_answer": fact["answer"]}])
+    result = memgrid(*edit, "--facts", facts, "--method", "table", "--out", tmp_path / "out", "--json", code=2)
+    assert "fact 1: the edit failed" in result.stderr and "1 of 2 edits failed" in result.stderr
+    first, second = json.loads(result.stdout)["edits"]
+    assert first["cause"].startswith("later edits undid it") and second["cause"] is None
+    assert not world.open(tmp_path / "out").answer(fact["prompt"], fact["new_answer"])[1]
+
+
 def test_planting_states_each_fact_as_often_as_it_says_and_holds_wordings_back(world):
     documents = [json.loads(line)["text"] for line in (world.folder / "corpus.jsonl").read_text().splitlines()]
     lines = Counter(line for document in documents for line in document.split("\n"))

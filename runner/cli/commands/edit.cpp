@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "analysis/edit_scores.hpp"
 #include "analysis/scoring.hpp"
 #include "cli/model_steps.hpp"
@@ -12,6 +14,7 @@ namespace memgrid::edit_cli {
 using namespace analysis;
 
 constexpr int64_t kRecordFormat = 1;
+constexpr int kExitEditFailed = 2;
 
 /// A folder that holds nothing yet, so that no model is ever written over.
 fs::path new_folder(const Arguments& arguments, const OpenModel& opened) {
@@ -58,7 +61,32 @@ struct Standing {
 struct Outcome {
   Standing before, after;
   Json edits;
+  std::vector<std::string> failures;  ///< For each edit that did not take, its fact and the cause.
 };
+
+bool has_taken(const Answered& answer, const EditOptions& options) {
+  return answer.is_greedy || std::exp(answer.log_probability) >= options.probability;
+}
+
+/// Why an edit did not take when it was made.
+std::string cause_of_failure(const OpenModel& opened, const EditTarget& target, const Edit& edit,
+                             const EditOptions& options) {
+  const bool is_rank_one = !edit.value.empty();
+  if (!is_rank_one && edit.overwritten.empty()) return "no table row is read for the subject; try --method rank-one";
+  if (is_rank_one && options.layer + 1 == opened.shape().blocks && target.subject.last + 1 < target.query.prompt_size) {
+    return fmt::format(
+        "layer {} is the last, so no attention carries a change from the subject to the end of the prompt; {}",
+        options.layer, options.layer > 0 ? "try a lower --layer" : "end the prompt with the subject");
+  }
+  const char* other_way = is_rank_one ? "another --layer or --method" : "--method rank-one";
+  if (edit.probability >= options.probability) {
+    return fmt::format(
+        "the descent reached {:.3g}, but the update also changes the layer's output at other tokens; try {}",
+        edit.probability, other_way);
+  }
+  return fmt::format("the descent stopped short after {} step{}; try more --steps, or {}", edit.steps,
+                     edit.steps == 1 ? "" : "s", other_way);
+}
 
 Outcome make_edits(OpenModel& opened, const std::vector<Fact>& facts, const EditOptions& options,
                    const Arguments& arguments) {
@@ -75,10 +103,18 @@ Outcome make_edits(OpenModel& opened, const std::vector<Fact>& facts, const Edit
   Outcome outcome{.before = {.loss = mean_of(token_losses(opened, text))}};
   for (const EditTest& test : tests) outcome.before.scores.add(test.score(opened));
 
+  const auto answer = [&](size_t i) { return answer_queries(opened, {&targets[i].query, 1})[0]; };
+  std::vector<std::string> causes(facts.size(), "later edits undid it; edit fewer facts together");
   const auto judge = [&](size_t i) {
     const EditScores scores = tests[i].score(opened);
     outcome.after.scores.add(scores);
     outcome.edits[i].update(describe(scores));
+    const Answered now = answer(i);
+    outcome.edits[i]["cause"] = has_taken(now, options) ? Json() : Json(causes[i]);
+    if (has_taken(now, options)) return;
+    outcome.failures.push_back(fmt::format("{}the edit failed, as '{}' has a probability of only {:.3g} after '{}': {}",
+                                           facts[i].origin, printable(facts[i].new_answer),
+                                           std::exp(now.log_probability), printable(facts[i].prompt), causes[i]));
   };
   for (size_t i = 0; i < facts.size(); ++i) {
     Edit edit;
@@ -88,6 +124,7 @@ Outcome make_edits(OpenModel& opened, const std::vector<Fact>& facts, const Edit
                              {"steps", edit.steps},
                              {"probability", edit.probability}});
     edit.value.empty() ? outcome.edits[i]["rows"] = edit.overwritten.size() : outcome.edits[i]["value"] = edit.value;
+    if (!has_taken(answer(i), options)) causes[i] = cause_of_failure(opened, targets[i], edit, options);
     if (!separately) continue;
     judge(i);
     outcome.after.loss += mean_of(token_losses(opened, text)) / static_cast<double>(facts.size());
@@ -120,6 +157,15 @@ void print_readably(const Outcome& outcome, const Json& json) {
   if (json.contains("model")) fmt::print("The edited model is {}\n", printable(json["model"].get<std::string>()));
 }
 
+void print_failures(const Outcome& outcome) {
+  constexpr size_t kMostListed = 10;
+  const size_t count = outcome.failures.size();
+  for (size_t i = 0; i < std::min(count, kMostListed); ++i) fmt::print(stderr, "memgrid: {}\n", outcome.failures[i]);
+  if (outcome.edits.size() == 1) return;
+  fmt::print(stderr, "memgrid: {} of {} edits failed{}\n", count, outcome.edits.size(),
+             count > kMostListed ? "; --json gives every cause" : "");
+}
+
 int run(const Arguments& arguments) {
   refuse_together(arguments, "separately", {"out"});
   OpenModel opened(open_options(arguments, arguments.operands()[0]));
@@ -131,6 +177,7 @@ int run(const Arguments& arguments) {
   Json json{{"format", kRecordFormat}, {"run", opened.name()}, {"method", arguments.text("method")}};
   if (json["method"] == "rank-one") json["layer"] = options.layer;
   json["separately"] = separately;
+  json["failed"] = outcome.failures.size();
   json.update(outcome.after.json());
   json.update({{"loss_change", outcome.after.loss - outcome.before.loss},
                {"before", outcome.before.json()},
@@ -143,7 +190,9 @@ int run(const Arguments& arguments) {
     json["model"] = out.string();
   }
   arguments.has("json") ? print_json(json) : print_readably(outcome, json);
-  return 0;
+  if (outcome.failures.empty()) return 0;
+  print_failures(outcome);
+  return kExitEditFailed;
 }
 
 }  // namespace memgrid::edit_cli
@@ -156,7 +205,7 @@ Command edit_command() {
           .operands = "RUN",
           .details = std::string(kRunHelp) +
                      "\nrank-one updates a feed-forward layer; table rewrites the rows that are read for the subject.\n"
-                     "The original is never altered.",
+                     "The original is never altered. The exit code is 2 when an edit fails to bring about its answer.",
           .example = "memgrid edit 3fa9 --prompt \"Ledera was born in\" --subject Ledera --new-answer Mogu",
           .flags = model_flags({{"method", "NAME", "rank-one or table", "rank-one"},
                                 {"layer", "L", "for rank-one, counted from 0 (default: a quarter of the way up)"},
