@@ -42,7 +42,12 @@ void write_plugin_project(const fs::path& folder, const std::string& name, const
   }
   if (fs::exists(fs::symlink_status(folder))) throw Error(fmt::format("{} already exists", printable(folder.string())));
   fs::create_directory(folder);
-  for (const auto& [file, text] : files) write_file_atomically(folder / file, text);
+  try {
+    for (const auto& [file, text] : files) write_file_atomically(folder / file, text);
+  } catch (const Error&) {
+    fs::remove_all(folder);  // Otherwise it would block the next attempt.
+    throw;
+  }
 }
 
 }  // namespace memgrid

@@ -1,9 +1,14 @@
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <system_error>
 
 #include "cli/command.hpp"
-#include "memgrid/error.hpp"
+#include "cli/standard_streams.hpp"
+#include "cli/sweep_steps.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
@@ -42,20 +47,39 @@ int dispatch(const std::vector<std::string>& words) {
   throw Error(fmt::format("there is no command '{}'{}", printable(words[0]), suggestion(words[0], names)));
 }
 
+bool means_full_disk(int error) { return error == ENOSPC || error == EDQUOT || error == EFBIG; }
+
+/// A command that could not write its output has failed, whatever it returned.
+int run_program(const std::vector<std::string>& words) {
+  // Only the commands that train have a code of their own for it.
+  const int full_disk_code = !words.empty() && (words[0] == "run" || words[0] == "task") ? kExitDiskFull : 1;
+  StandardStreams streams;
+  int code = 1;
+  std::string complaint;
+  try {
+    code = dispatch(words);
+  } catch (const SettingError& error) {
+    complaint = fmt::format("{}: {}", error.key(), error.what());
+  } catch (const DiskFull& error) {
+    code = full_disk_code;
+    complaint = error.what();
+  } catch (const std::system_error& error) {
+    if (means_full_disk(error.code().value())) code = full_disk_code;
+    if (error.code().value() != streams.output_failure()) complaint = error.what();
+  } catch (const std::exception& error) {
+    complaint = error.what();
+  }
+  if (!complaint.empty()) std::fprintf(stderr, "memgrid: %s\n", complaint.c_str());
+  const int failure = streams.output_failure();
+  if (failure == 0) return code;
+  std::fprintf(stderr, "memgrid: cannot write to standard output: %s\n", std::strerror(failure));
+  return code != 0 ? code : means_full_disk(failure) ? full_disk_code : 1;
+}
+
 }  // namespace
 }  // namespace memgrid
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A size limit then fails the write, which is reported as a full disk.
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  try {
-    const int code = memgrid::dispatch({argv + 1, argv + argc});
-    if (std::fflush(stdout) != 0) throw memgrid::Error("cannot write to standard output");
-    return code;
-  } catch (const memgrid::SettingError& error) {
-    std::fprintf(stderr, "memgrid: %s: %s\n", error.key().c_str(), error.what());
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "memgrid: %s\n", error.what());
-  }
-  return 1;
+  return memgrid::run_program({argv + 1, argv + argc});
 }

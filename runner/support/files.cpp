@@ -89,6 +89,9 @@ void MappedFile::forget(std::string_view part) const {
 std::string read_file(const fs::path& path) { return std::string(MappedFile(path).bytes()); }
 
 void write_file_atomically(const fs::path& path, std::string_view bytes) {
+  // A rename would put a plain file in the place of a device or a pipe, such as /dev/stdout.
+  std::error_code absent;
+  if (fs::is_other(fs::status(path, absent))) return File(path, O_WRONLY).write(bytes);
   AtomicFile file(path);
   file.write(bytes);
   file.commit();

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <ctime>
+#include <system_error>
 #include <utility>
 
 #include "analysis/generation.hpp"
@@ -25,7 +27,7 @@ struct Request {
   void show(std::string_view text) const {
     if (!streams) return;
     fmt::print("{}", printable_lines(text));
-    if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
+    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category());
   }
 };
 
