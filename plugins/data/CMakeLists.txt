@@ -7,15 +7,17 @@ memgrid_optimise(memgrid_lines)
 
 memgrid_plugin(text LINK memgrid_lines)
 memgrid_plugin(jsonl LINK memgrid_lines)
-memgrid_plugin(shards LINK memgrid_data)
+memgrid_plugin(shards SOURCES shards/plugin.cpp shards/separators.cpp shards/shard_files.cpp LINK memgrid_data)
 
-# The plugin is always built, and loads Arrow only when it meets a Parquet file. So no other command waits for
-# Arrow's large libraries, or fails when they are gone.
+# These plugins are always built, and load Arrow only when they meet a file. So no other command waits for Arrow's
+# large libraries, or fails when they are gone.
 memgrid_plugin(parquet LINK memgrid_support ${CMAKE_DL_LIBS})
+memgrid_plugin(arrow LINK memgrid_support ${CMAKE_DL_LIBS})
 include(arrow.cmake)
 if(TARGET memgrid_arrow)
-  memgrid_module(parquet_reader arrow parquet_reader parquet_reader.cpp)
-  target_link_libraries(parquet_reader PRIVATE memgrid_support memgrid_arrow)
-  set_target_properties(parquet_reader PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  add_dependencies(plugin_parquet parquet_reader)
+  memgrid_module(arrow_readers arrow readers parquet_reader.cpp arrow_reader.cpp)
+  target_link_libraries(arrow_readers PRIVATE memgrid_support memgrid_arrow)
+  # A system's Arrow is found where it was, and the wheel's beside the module.
+  set_target_properties(arrow_readers PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(plugin_parquet arrow_readers)
 endif()

@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include <array>
 #include <utility>
 
 #include "support/text.hpp"
@@ -64,11 +66,18 @@ class Gzip : public Decompressor {
 
 class Zstd : public Decompressor {
  public:
+  /// The library's default refuses what `zstd --long=31` writes. Only such a file makes it take so much memory.
+  Zstd() { ZSTD_DCtx_setParameter(stream_.get(), ZSTD_d_windowLogMax, 31); }
+
   size_t step(std::string_view& input, std::string& output) override {
     if (input.empty() && !is_within_member) return 0;
     ZSTD_inBuffer in{input.data(), input.size(), 0};
     ZSTD_outBuffer out{output.data(), output.size(), 0};
     const size_t result = ZSTD_decompressStream(stream_.get(), &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
+      throw Error(
+          "the zstd data has a window larger than the limit of 2 GiB; compress it again with --long=31 or less");
+    }
     if (ZSTD_isError(result) != 0) throw Error(fmt::format("cannot read the zstd data: {}", ZSTD_getErrorName(result)));
     input.remove_prefix(in.pos);
     is_within_member = result != 0;
@@ -84,6 +93,31 @@ bool starts_zstd(std::string_view bytes) {
   uint32_t magic = 0;
   bytes.copy(reinterpret_cast<char*>(&magic), sizeof magic);
   return magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
+/// Names a file that is not text, and that people may well take for it.
+void refuse_other_formats(std::string_view bytes) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 9> kOthers{
+      {{"\xFD"
+        "7zXZ",
+        "compressed with xz; use 'xz -dc FILE | memgrid prepare -'"},
+       {"\x04\x22\x4D\x18", "compressed with lz4; use 'lz4 -dc FILE | memgrid prepare -'"},
+       {"PK\x03\x04", "a zip archive; unpack it first"},
+       {"7z\xBC\xAF", "a 7z archive; unpack it first"},
+       {"PAR1\x15", "Parquet; use --format parquet"},
+       {"\xFF\xFF\xFF\xFF", "an Arrow stream; use --format arrow"},
+       {"\xFF\xFE", "UTF-16; save it as UTF-8"},
+       {"\xFE\xFF", "UTF-16; save it as UTF-8"},
+       {"version https://git-lfs.github.com/", "only a Git LFS pointer; 'git lfs pull' fetches the content"}}};
+  for (const auto& [start, what] : kOthers) {
+    if (bytes.starts_with(start)) throw Error(fmt::format("the file is {}", what));
+  }
+  if (bytes.starts_with("BZh") && bytes.size() > 4 && bytes.substr(4).starts_with("1AY&SY")) {
+    throw Error("the file is compressed with bzip2; use 'bzip2 -dc FILE | memgrid prepare -'");
+  }
+  if (bytes.size() > 257 && bytes.substr(257).starts_with("ustar") && bytes[99] == '\0') {
+    throw Error("the file is a tar archive; unpack it first");
+  }
 }
 
 }  // namespace
@@ -110,6 +144,12 @@ void ByteSource::fetch() {
 }
 
 std::string_view ByteSource::read() {
+  const std::string_view bytes = read_content();
+  if (std::exchange(is_at_start_, false)) refuse_other_formats(bytes);
+  return bytes;
+}
+
+std::string_view ByteSource::read_content() {
   while (true) {
     if (unread_.empty()) fetch();
     if (!decompressor_) return std::exchange(unread_, {});

@@ -23,6 +23,7 @@ class ByteSource {
 
  private:
   void fetch();
+  std::string_view read_content();
 
   std::unique_ptr<File> file_;
   std::unique_ptr<Decompressor> decompressor_;
@@ -30,6 +31,7 @@ class ByteSource {
   std::string output_;
   std::string_view unread_;
   int64_t fetched_ = 0;
+  bool is_at_start_ = true;
 };
 
 }  // namespace memgrid

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "line_reader.hpp"
 #include "memgrid/plugin.hpp"
+#include "memgrid/records.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
@@ -13,36 +15,90 @@ namespace {
 constexpr int64_t kLongestLine = 2 * kMostDocumentBytes;
 constexpr int kDeepestNesting = 128;
 
+class BadLine : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The code unit of the \uXXXX that the text starts with, or 0.
+int escaped_unit(std::string_view text) {
+  int unit = 0;
+  const bool is_escape = text.size() >= 6 && text.starts_with("\\u");
+  return is_escape && std::from_chars(&text[2], &text[2] + 4, unit, 16).ptr == &text[2] + 4 ? unit : 0;
+}
+
+/// Python writes two things that JSON lacks. NaN and the infinities become null, and half a surrogate pair U+FFFD.
+std::string standard_json(std::string_view line) {
+  const auto is_high = [](int unit) { return unit >= 0xD800 && unit < 0xDC00; };
+  const auto is_low = [](int unit) { return unit >= 0xDC00 && unit < 0xE000; };
+  std::string json;
+  for (bool is_in_string = false; !line.empty();) {
+    size_t length = 1;
+    std::string_view instead;
+    if (line[0] == '"') {
+      is_in_string = !is_in_string;
+    } else if (is_in_string && line[0] == '\\') {
+      const int unit = escaped_unit(line);
+      const bool is_pair = is_high(unit) && is_low(escaped_unit(line.substr(6)));
+      length = is_pair ? 12 : unit > 0 ? 6 : std::min<size_t>(2, line.size());
+      if (!is_pair && (is_high(unit) || is_low(unit))) instead = "\\ufffd";
+    } else if (!is_in_string) {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (line.starts_with(word)) std::tie(length, instead) = std::pair(word.size(), "null");
+      }
+    }
+    json += instead.empty() ? line.substr(0, length) : instead;
+    line.remove_prefix(length);
+  }
+  return json;
+}
+
+struct Record {
+  std::optional<std::string> text;  ///< With neither text nor ids, the field is null.
+  std::optional<std::vector<int64_t>> ids;
+  bool is_repaired = false;
+};
+
 /// Checks a whole record, and keeps only the one field.
 class RecordReader : public nlohmann::json_sax<nlohmann::json> {
  public:
-  RecordReader(const LineReader& reader, const std::string& field) : reader_(reader), field_(field) {}
-
-  /// The field's text, or nothing for null.
-  std::optional<std::string> read() {
-    nlohmann::json::sax_parse(reader_.line(), this);
-    if (!is_found_) {
-      reader_.refuse(fmt::format("the record has no field '{}' (it has: {}); --field names the text's field",
-                                 printable(field_), printable(fmt::format("{}", fmt::join(other_fields_, ", ")))));
-    }
-    return std::move(text_);
+  /// Throws BadLine.
+  static Record read(std::string_view line, const std::string& field) {
+    RecordReader reader(field);
+    if (reader.parse(line)) return std::move(reader.record_);
+    RecordReader second(field);
+    if (!second.parse(standard_json(line))) throw BadLine(second.syntax_error_);
+    second.record_.is_repaired = second.record_.text && has_more_replacements(*second.record_.text, line);
+    return std::move(second.record_);
   }
 
-  bool null() override { return is_wanted_ ? take(std::nullopt) : other("null"); }
-  bool string(string_t& text) override { return is_wanted_ ? take(std::move(text)) : other("text"); }
+  bool null() override { return is_wanted_ && depth_ == 1 ? found() : other("null"); }
   bool boolean(bool) override { return other("true or false"); }
-  bool number_integer(number_integer_t) override { return other("a number"); }
-  bool number_unsigned(number_unsigned_t) override { return other("a number"); }
-  bool number_float(number_float_t, const string_t&) override { return other("a number"); }
+  bool number_integer(number_integer_t number) override { return integer(number); }
+  bool number_unsigned(number_unsigned_t number) override { return integer(std::min<uint64_t>(number, INT64_MAX)); }
+  bool number_float(number_float_t, const string_t&) override { return other("a number with a fraction"); }
   bool binary(binary_t&) override { return other("binary"); }
   bool start_object(size_t) override { return (depth_ == 0 || other("an object")) && descend(); }
-  bool start_array(size_t) override { return other("a list") && descend(); }
   bool end_object() override { return depth_-- > 0; }
-  bool end_array() override { return depth_-- > 0; }
+  bool end_array() override { return depth_-- > 0 && (!is_wanted_ || found()); }
+
+  bool string(string_t& text) override {
+    if (!is_wanted_ || depth_ > 1) return other("text");
+    if (std::ssize(text) > kMostDocumentBytes) {
+      throw BadLine(fmt::format("the document is longer than the limit of {}", short_bytes(kMostDocumentBytes)));
+    }
+    record_.text = std::move(text);
+    return found();
+  }
+
+  bool start_array(size_t) override {
+    is_wanted_&& depth_ == 1 ? void(record_.ids.emplace()) : void(other("a list"));
+    return descend();
+  }
 
   bool key(string_t& name) override {
     is_wanted_ = depth_ == 1 && name == field_;
-    if (is_wanted_ && is_found_) reader_.refuse(fmt::format("the record has the field '{}' twice", printable(field_)));
+    if (is_wanted_ && is_found_) throw BadLine(fmt::format("the record has the field '{}' twice", printable(field_)));
     if (depth_ == 1 && !is_wanted_ && other_fields_.size() < 12 && name.size() < 40) other_fields_.push_back(name);
     return true;
   }
@@ -52,55 +108,84 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
     std::string_view cause = error.what();
     cause = cause.substr(0, cause.find("; last read")).substr(0, 250);
     if (const size_t dash = cause.find(" - "); dash != std::string_view::npos) cause.remove_prefix(dash + 3);
-    reader_.refuse(
-        fmt::format("invalid JSON at byte {} of the line: {}. JSONL has one object on each line; for plain "
-                    "text use --format text",
-                    position, printable(cause)));
+    syntax_error_ = fmt::format(
+        "invalid JSON at byte {} of the line: {}. JSONL has one object on each line; for plain text use --format text",
+        position, printable(cause));
+    return false;
   }
 
  private:
-  bool take(std::optional<std::string> text) {
-    if (text && std::ssize(*text) > kMostDocumentBytes) {
-      reader_.refuse(fmt::format("the document is longer than the limit of {}", short_bytes(kMostDocumentBytes)));
-    }
-    text_ = std::move(text);
+  explicit RecordReader(const std::string& field) : field_(field) {}
+
+  /// Whether the text has more U+FFFD than its line spells.
+  static bool has_more_replacements(std::string_view text, std::string_view line) {
+    const auto count = [](std::string_view whole, std::string_view part) {
+      int64_t found = 0;
+      for (size_t at = whole.find(part); at != std::string_view::npos; at = whole.find(part, at + 1)) ++found;
+      return found;
+    };
+    return count(text, "\uFFFD") > count(line, "\uFFFD") + count(line, "\\ufffd") + count(line, "\\uFFFD");
+  }
+
+  /// Returns false on a syntax error.
+  bool parse(std::string_view line) {
+    if (!nlohmann::json::sax_parse(line, this)) return false;
+    if (is_found_) return true;
+    throw BadLine(fmt::format("the record has no field '{}' (it has: {}); --field names the text's field",
+                              printable(field_), printable(fmt::format("{}", fmt::join(other_fields_, ", ")))));
+  }
+
+  bool found() {
     is_found_ = true;
     is_wanted_ = false;
     return true;
   }
 
-  bool other(std::string_view type) const {
-    if (depth_ == 0) reader_.refuse(fmt::format("the line holds {}; JSONL has one object on each line", type));
-    if (is_wanted_) reader_.refuse(fmt::format("the field '{}' holds {}, not text", printable(field_), type));
+  bool integer(int64_t number) {
+    if (!is_wanted_ || depth_ == 1) return other("a number");
+    record_.ids->push_back(number);
     return true;
+  }
+
+  bool other(std::string_view type) const {
+    if (depth_ == 0) throw BadLine(fmt::format("the line holds {}; JSONL has one object on each line", type));
+    if (!is_wanted_) return true;
+    throw BadLine(fmt::format("the field '{}' holds {}{}, not text or a list of token ids", printable(field_),
+                              depth_ > 1 ? "a list with " : "", type));
   }
 
   bool descend() {
-    if (++depth_ > kDeepestNesting) {
-      reader_.refuse(fmt::format("the record is nested deeper than the limit of {} levels", kDeepestNesting));
-    }
-    return true;
+    if (++depth_ <= kDeepestNesting) return true;
+    throw BadLine(fmt::format("the record is nested deeper than the limit of {} levels", kDeepestNesting));
   }
 
-  const LineReader& reader_;
   const std::string& field_;
   int depth_ = 0;
   bool is_wanted_ = false;
   bool is_found_ = false;
-  std::optional<std::string> text_;
+  Record record_;
   std::vector<std::string> other_fields_;
+  std::string syntax_error_;
 };
+
+/// Returns false when no more are wanted.
+bool deliver(Record record, DocumentSink& sink) {
+  if (record.is_repaired) report_repair(sink);
+  if (record.text) return sink.add(std::move(*record.text));
+  if (record.ids) return add_tokens(sink, *record.ids);
+  sink.add_null();
+  return true;
+}
 
 void read_jsonl(const Settings& settings, const fs::path& file, DocumentSink& sink) {
   LineReader reader(file, kLongestLine);
   while (reader.next()) {
-    if (is_blank(reader.line())) continue;
-    std::optional<std::string> text = RecordReader(reader, settings.text("field")).read();
     sink.report_position(reader.position());
-    if (!text) {
-      sink.add_null();
-    } else if (!sink.add(std::move(*text))) {
-      return;
+    try {
+      if (!reader.fault().empty()) throw BadLine(reader.fault());
+      if (!is_blank(reader.line()) && !deliver(RecordReader::read(reader.line(), settings.text("field")), sink)) return;
+    } catch (const BadLine& bad) {
+      add_bad(sink, reader.placed(bad.what()));
     }
   }
 }
@@ -108,7 +193,7 @@ void read_jsonl(const Settings& settings, const fs::path& file, DocumentSink& si
 Plugin describe() {
   return {.name = "jsonl",
           .summary = "One JSON object on each line, which may be compressed with gzip or zstd",
-          .options = {Option::text("field", "text", "the field that holds a document's text")},
+          .options = {Option::text("field", "text", "the field that holds a document's text or token ids")},
           .factory = DocumentFormat{{".jsonl", ".ndjson", ".json"}, read_jsonl}};
 }
 

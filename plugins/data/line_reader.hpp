@@ -12,16 +12,19 @@ class LineReader {
  public:
   LineReader(const fs::path& path, int64_t longest_line);
 
-  /// Moves to the next line, and returns false at the end. Throws on invalid UTF-8 and on a line that is too long.
+  /// Moves to the next line, and returns false at the end. Throws if the rest of the file cannot be read.
   bool next();
   std::string_view line() const { return line_; }
+  /// Why the line is not text, such as invalid UTF-8 or its length. Empty if it is.
+  const std::string& fault() const { return fault_; }
   int64_t position() const { return source_.position(); }
 
-  /// Throws an Error that names the file and the present line.
-  [[noreturn]] void refuse(std::string_view fault) const;
+  /// The fault, after the file's name and the present line's number.
+  std::string placed(std::string_view fault) const;
 
  private:
   bool gather();
+  void check_line();
 
   std::string name_;
   int64_t longest_line_;
@@ -29,6 +32,8 @@ class LineReader {
   std::string_view unread_;
   std::string gathered_;
   std::string_view line_;
+  std::string fault_;
+  bool is_within_long_line_ = false;
   int64_t number_ = 0;
 };
 

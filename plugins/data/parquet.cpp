@@ -1,32 +1,22 @@
-#include <dlfcn.h>
-#include <fmt/format.h>
-
+#include "arrow_module.hpp"
 #include "memgrid/plugin.hpp"
-#include "support/files.hpp"
 
 namespace memgrid {
 namespace {
 
+constexpr const char* kReader = "memgrid_parquet_reader";
+
 void read_parquet(const Settings& settings, const fs::path& file, DocumentSink& sink) {
   if (file == "-") throw Error("Parquet cannot come from standard input, since its index is at its end; name the file");
-  const fs::path module = install_prefix() / "lib/memgrid/arrow/parquet_reader.so";
-  void* library = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* reader = library == nullptr ? nullptr : dlsym(library, "memgrid_parquet_reader");
-  if (reader == nullptr) {
-    throw Error(
-        fmt::format("cannot read {}: Parquet needs Apache Arrow, {}. Run 'pip install pyarrow' (or install "
-                    "conda-forge's libparquet), then configure and build memgrid again",
-                    file.string(),
-                    fs::exists(module) ? fmt::format("which does not load ({})", dlerror())
-                                       : "and this memgrid was built without it"));
-  }
-  static_cast<const decltype(DocumentFormat::read)*>(reader)[0](settings, file, sink);
+  load_arrow_reader(kReader)(settings, file, sink);
 }
+
+std::string requirement() { return why_arrow_is_missing(kReader); }
 
 Plugin describe() {
   return {.name = "parquet",
-          .summary = "A column of text in Parquet files, read through Apache Arrow",
-          .options = {Option::text("field", "text", "the column that holds a document's text")},
+          .summary = "A column of Parquet files, read through Apache Arrow",
+          .options = {Option::text("field", "text", "the column that holds a document's text or token ids")},
           .factory = DocumentFormat{{".parquet", ".pq"}, read_parquet}};
 }
 
@@ -34,3 +24,4 @@ Plugin describe() {
 }  // namespace memgrid
 
 MEMGRID_PLUGIN(memgrid::describe);
+MEMGRID_REQUIREMENT(memgrid::requirement);

@@ -1,32 +1,56 @@
-// Reads Parquet's own byte arrays, a page at a time. Every Arrow string type is stored as those.
+// Reads Parquet's own values, a page at a time. Every Arrow string type is stored as byte arrays, and every integer
+// type as INT32 or INT64.
 
 #include <fmt/format.h>
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
 
-#include "memgrid/data.hpp"
+#include "memgrid/records.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
 namespace {
 
-int find_text_column(const parquet::SchemaDescriptor& schema, const std::string& name, const std::string& file) {
-  const int index = schema.ColumnIndex(name);
-  if (index < 0 && schema.group_node()->FieldIndex(name) < 0) {
-    std::vector<std::string> names(schema.num_columns());
-    for (int i = 0; i < schema.num_columns(); ++i) names[i] = schema.Column(i)->path()->ToDotString();
+bool holds_integers(const parquet::ColumnDescriptor& column) {
+  const bool is_integer =
+      column.physical_type() == parquet::Type::INT32 || column.physical_type() == parquet::Type::INT64;
+  return is_integer && (column.logical_type()->is_none() || column.logical_type()->is_int());
+}
+
+/// A list's values lie some levels below its name, as in "ids.list.element".
+int find_column(const parquet::SchemaDescriptor& schema, const std::string& name, const std::string& file) {
+  std::vector<std::string> names;
+  std::vector<int> below;
+  for (int i = 0; i < schema.num_columns(); ++i) {
+    const std::string path = schema.Column(i)->path()->ToDotString();
+    names.push_back(path.substr(0, path.find(".list.")));
+    if (path == name || path.starts_with(name + '.')) below.push_back(i);
+  }
+  if (below.empty()) {
     throw Error(printable(fmt::format("{} has no column '{}' (it has: {}); --field names the text's column", file, name,
                                       fmt::join(names, ", "))));
   }
+  const int exact = schema.ColumnIndex(name);
+  const parquet::ColumnDescriptor& column = *schema.Column(exact >= 0 ? exact : below[0]);
   std::string type = "nested values";
-  if (index >= 0 && schema.Column(index)->max_repetition_level() == 0) {
-    const parquet::ColumnDescriptor& column = *schema.Column(index);
+  if (exact >= 0 && column.max_repetition_level() == 0) {
     const bool is_decimal = column.logical_type()->is_decimal();
-    if (column.physical_type() == parquet::Type::BYTE_ARRAY && !is_decimal) return index;
+    if (column.physical_type() == parquet::Type::BYTE_ARRAY && !is_decimal) return exact;
     type = is_decimal ? "decimals" : parquet::TypeToString(column.physical_type());
+  } else if (below.size() == 1 && column.max_repetition_level() == 1 && holds_integers(column)) {
+    return below[0];
   }
-  throw Error(printable(fmt::format("{}: the column '{}' holds {}, not text", file, name, type)));
+  throw Error(printable(fmt::format("{}: the column '{}' holds {}, not text or lists of token ids", file, name, type)));
+}
+
+/// The definition level from which a row's list has members. One less is an empty list, and lower still a null.
+int16_t level_of_members(const parquet::ColumnDescriptor& column) {
+  int16_t level = column.max_definition_level();
+  for (const auto* node = column.schema_node().get(); !node->is_repeated(); node = node->parent()) {
+    if (node->is_optional()) --level;
+  }
+  return level;
 }
 
 class ParquetFile {
@@ -40,12 +64,12 @@ class ParquetFile {
     properties.set_page_checksum_verification(true);
     const auto reader = parquet::ParquetFileReader::OpenFile(path_, false, properties);
     const auto metadata = reader->metadata();
-    const int column = find_text_column(*metadata->schema(), column_name, path_);
+    const int column = find_column(*metadata->schema(), column_name, path_);
     rows_ = metadata->num_rows();
     for (group_ = 0; group_ < metadata->num_row_groups(); ++group_) {
       const auto group = reader->RowGroup(group_);
       const int64_t last_row = row_ + group->metadata()->num_rows();
-      if (!read_column(static_cast<parquet::ByteArrayReader&>(*group->Column(column)))) return;
+      if (!read_column(*group->Column(column))) return;
       if (row_ != last_row) throw std::runtime_error("the row group does not have the rows that the footer counts");
     }
   }
@@ -55,8 +79,61 @@ class ParquetFile {
   }
 
  private:
-  bool read_column(parquet::ByteArrayReader& column) {
-    constexpr int64_t kBatch = 256;
+  static constexpr int64_t kBatch = 256;
+
+  void report_position() {
+    sink_.report_position(static_cast<int64_t>(static_cast<double>(bytes_) * row_ / std::max<int64_t>(rows_, 1)));
+  }
+
+  /// Returns false when no more documents are wanted.
+  bool read_column(parquet::ColumnReader& column) {
+    if (column.type() == parquet::Type::INT32) return read_lists(static_cast<parquet::Int32Reader&>(column));
+    if (column.type() == parquet::Type::INT64) return read_lists(static_cast<parquet::Int64Reader&>(column));
+    return read_texts(static_cast<parquet::ByteArrayReader&>(column));
+  }
+
+  struct List {
+    bool is_null = false;
+    bool holds_null = false;
+    std::vector<int64_t> ids;
+  };
+
+  template <class Reader>
+  bool read_lists(Reader& column) {
+    std::vector<int16_t> levels(kBatch);
+    std::vector<int16_t> repeats(kBatch);
+    std::vector<typename Reader::T> values(kBatch);
+    const int16_t present = column.descr()->max_definition_level();
+    const int16_t members = level_of_members(*column.descr());
+    std::optional<List> list;
+    while (column.HasNext()) {
+      int64_t value_count = 0;
+      const int64_t count = column.ReadBatch(kBatch, levels.data(), repeats.data(), values.data(), &value_count);
+      if (count == 0) break;
+      for (int64_t i = 0, next_value = 0; i < count; ++i) {
+        if (repeats[i] == 0 && list && !deliver(*list)) return false;
+        if (repeats[i] == 0 || !list) list = List{.is_null = levels[i] < members - 1};
+        if (levels[i] == present) list->ids.push_back(values[next_value++]);
+        list->holds_null |= levels[i] >= members && levels[i] < present;
+      }
+    }
+    return !list || deliver(*list);
+  }
+
+  bool deliver(const List& list) {
+    report_position();
+    ++row_;
+    if (list.is_null) {
+      sink_.add_null();
+    } else if (list.holds_null) {
+      add_bad(sink_, printable(fmt::format("{}, row {}: the list of token ids holds a null", path_.string(), row_)));
+    } else {
+      return add_tokens(sink_, list.ids);
+    }
+    return true;
+  }
+
+  bool read_texts(parquet::ByteArrayReader& column) {
     std::vector<int16_t> levels(kBatch);
     std::vector<parquet::ByteArray> values(kBatch);
     const int16_t present = column.descr()->max_definition_level();
@@ -65,7 +142,7 @@ class ParquetFile {
       const int64_t rows = column.ReadBatch(kBatch, levels.data(), nullptr, values.data(), &value_count);
       if (rows == 0) break;
       for (int64_t i = 0, next_value = 0; i < rows; ++i, ++row_) {
-        sink_.report_position(static_cast<int64_t>(static_cast<double>(bytes_) * row_ / std::max<int64_t>(rows_, 1)));
+        report_position();
         if (present > 0 && levels[i] < present) {
           sink_.add_null();
         } else if (const parquet::ByteArray value = values[next_value++];
@@ -85,7 +162,7 @@ class ParquetFile {
   int group_ = -1;
 };
 
-void read_with_arrow(const Settings& settings, const fs::path& path, DocumentSink& sink) {
+void read_parquet_file(const Settings& settings, const fs::path& path, DocumentSink& sink) {
   ParquetFile file(path, sink);
   try {
     file.read(settings.text("field"));
@@ -101,4 +178,4 @@ void read_with_arrow(const Settings& settings, const fs::path& path, DocumentSin
 }  // namespace memgrid
 
 extern "C" __attribute__((visibility("default"))) const decltype(memgrid::DocumentFormat::read) memgrid_parquet_reader =
-    memgrid::read_with_arrow;
+    memgrid::read_parquet_file;

@@ -89,6 +89,8 @@ std::string tokens_text(const Tokenizer& tokenizer, Token end_token, Tokens toke
 
 std::vector<Token> start_document(const Tokenizer& tokenizer, Token end_token, std::string_view text) {
   std::vector<Token> tokens = tokenizer.encode(text);
+  const Tokens opening = tokenizer.opening(end_token);
+  tokens.insert(tokens.begin(), opening.begin(), opening.end());
   tokens.insert(tokens.begin(), end_token);
   return tokens;
 }
@@ -112,6 +114,28 @@ std::string read_text_file(const Registry& registry, const std::string& path, in
   if (std::ssize(whole) > most_bytes)
     throw Error(fmt::format("{} is past the limit of {}", printable(path), short_bytes(most_bytes)));
   return whole;
+}
+
+std::string read_first_document(const Registry& registry, const std::string& path, int64_t most_bytes) {
+  const std::string format = format_by_extension(registry, path);
+  if (format.empty() || format == "text") return read_text_file(registry, path, most_bytes);
+  std::string first;
+  try {
+    read_documents(registry, {path}, format, {}, [&](std::string text) {
+      first = std::move(text);
+      return false;
+    });
+  } catch (const Error&) {
+    if (format != "jsonl") throw;
+    fmt::print(stderr, "warning: {} does not start with a record of text, so it is read as plain text\n",
+               printable(path));
+    return read_text_file(registry, path, most_bytes);
+  }
+  if (first.empty()) throw Error(fmt::format("{} has no text", printable(path)));
+  if (std::ssize(first) > most_bytes)
+    throw Error(
+        fmt::format("the first document of {} is past the limit of {}", printable(path), short_bytes(most_bytes)));
+  return first;
 }
 
 }  // namespace memgrid::analysis

@@ -30,7 +30,7 @@ std::string token_name(const Tokenizer& tokenizer, Token end_token, Token token)
 /// The names of several, with the parts of a character joined.
 std::string tokens_text(const Tokenizer& tokenizer, Token end_token, Tokens tokens);
 
-/// An end token, which starts a document, and then the text's tokens.
+/// An end token, which starts a document, any start token of the tokeniser's, and then the text's tokens.
 std::vector<Token> start_document(const Tokenizer& tokenizer, Token end_token, std::string_view text);
 
 /// Hands over documents as `prepare` reads them, for as long as `take` returns true.
@@ -39,5 +39,7 @@ void read_documents(const Registry& registry, const std::vector<std::string>& in
 
 /// A whole file as one text, without a byte-order mark, carriage returns or blank lines at its ends.
 std::string read_text_file(const Registry& registry, const std::string& path, int64_t most_bytes);
+/// The first document of a file whose extension names a format of records, such as JSONL. Any other is read whole.
+std::string read_first_document(const Registry& registry, const std::string& path, int64_t most_bytes);
 
 }  // namespace memgrid::analysis

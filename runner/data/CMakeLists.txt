@@ -1,4 +1,5 @@
-pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET oniguruma libutf8proc)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_library(SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
 
 # Debian and Ubuntu keep UTF8-CPP's header in one of two places.
@@ -6,5 +7,9 @@ find_path(UTF8CPP_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 add_library(memgrid_utf8 INTERFACE)
 target_include_directories(memgrid_utf8 SYSTEM INTERFACE ${UTF8CPP_INCLUDE_DIR})
 
-memgrid_layer(data PUBLIC memgrid_support PRIVATE memgrid_utf8 PkgConfig::pcre2 ${SENTENCEPIECE_LIBRARY})
-memgrid_optimise(memgrid_data)
+memgrid_layer(data PUBLIC memgrid_support PRIVATE memgrid_utf8 Boost::headers PkgConfig::unicode ${SENTENCEPIECE_LIBRARY})
+target_include_directories(memgrid_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+# One batch parses the headers once. Only the scan of shards gains from more than -O1.
+set_target_properties(memgrid_data PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(shard.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)

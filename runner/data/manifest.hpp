@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "memgrid/error.hpp"
+
 namespace memgrid {
 
 /// What `memgrid prepare` records beside the shards. It holds no path and no time, so equal data gives equal bytes.
@@ -20,26 +22,33 @@ struct Manifest {
   struct Part {
     int64_t documents = 0;
     int64_t tokens = 0;
-    int64_t bytes = 0;  ///< That the tokens stand for.
+    int64_t bytes = 0;  ///< That the tokens stand for; 0 without a tokeniser.
     std::vector<Entry> shards;
   };
 
   int64_t vocab = 0;
   int64_t end_token = 0;
-  std::string tokenizer;  ///< The file's name.
+  std::string tokenizer;  ///< The file's name. Empty for token ids that came without one.
   std::string tokenizer_hash;
   Part train;
   Part validation;
   int64_t empty_documents = 0;
   int64_t null_documents = 0;
-  int64_t validation_copies = 0;  ///< Left out, having come after the validation set was full.
-  int64_t altered_documents = 0;  ///< Whose tokens do not decode to their text.
+  int64_t validation_copies = 0;   ///< Left out, having come after the validation set was full.
+  int64_t altered_documents = 0;   ///< Whose tokens do not decode to their text.
+  int64_t repaired_documents = 0;  ///< With U+FFFD in place of half a surrogate pair.
+  int64_t skipped_records = 0;     ///< Bad ones, left out on request.
 
   /// The shards and the tokeniser.
   std::vector<std::string> files() const;
 };
 
-/// Nothing if the folder has no manifest of memgrid's. Throws on a damaged or newer one.
+class DamagedManifest : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Nothing if the folder has no manifest of memgrid's. Throws DamagedManifest, or an Error for a newer one.
 std::optional<Manifest> read_manifest(const std::filesystem::path& folder);
 void write_manifest(const std::filesystem::path& folder, const Manifest& manifest);
 

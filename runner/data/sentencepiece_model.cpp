@@ -1,125 +1,192 @@
+// The library merges the words of a BPE. Normalising is done here, so that those words can be cached, and so is the
+// search of a unigram model, since the library's releases break its ties differently.
+
 #include <sentencepiece_processor.h>
+#include <utf8.h>
 
-#include <bitset>
+#include <protozero/exception.hpp>
 
-#include "data/tokenizer_model.hpp"
+#include "data/character_map.hpp"
+#include "data/sentencepiece_file.hpp"
+#include "data/unigram.hpp"
+#include "data/word_cuts.hpp"
 #include "memgrid/error.hpp"
 
 namespace memgrid {
 namespace {
 
-/// U+2581, which SentencePiece writes for a space, and so cannot tell from one.
-constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
-
-/// The protocol buffer `normalizer_spec { add_dummy_prefix: false }`. Appended to a model, it overrides that field.
-constexpr std::string_view kNoDummyPrefix("\x1A\x02\x18\x00", 4);
-
-/// Text that each of SentencePiece's normalisation rules changes, and that few vocabularies cover without bytes.
-constexpr std::string_view kProbe = " A  b\t\n\uFB01\uFF21e\u0301\U00010348 ";
+constexpr const char* kNotSentencePiece =
+    "it is not a SentencePiece model (a Hugging Face tokeniser's name must end in .json)";
 
 class SentencePieceModel : public TokenizerModel {
  public:
-  explicit SentencePieceModel(const std::string& file_bytes) {
-    load(file_bytes);
-    set_vocab(processor_.GetPieceSize());
-    for (int id = 0; id < std::ssize(pieces); ++id) read_piece(id);
+  explicit SentencePieceModel(const std::string& file_bytes) : file_(file_bytes), rules_(file_.precompiled_charsmap) {
+    if (!processor_.LoadFromSerializedProto(file_.without_normalizer).ok()) throw Error(kNotSentencePiece);
+    set_vocab(std::ssize(file_.pieces));
+    std::map<std::string, Token> user_defined;
+    for (size_t id = 0; id < pieces.size(); ++id) {
+      read_piece(id);
+      if (file_.pieces[id].type == PieceType::kUserDefined) user_defined[file_.pieces[id].text] = id;
+    }
+    user_defined_ = Trie(user_defined);
     if (processor_.eos_id() >= 0) end_token = processor_.eos_id();
-    adds_space = spelling_of("a").starts_with(' ');
-    is_verbatim_ = spelling_of(kProbe) == std::string(adds_space ? " " : "").append(kProbe);
-    if (is_verbatim_ && adds_space) load(file_bytes + std::string(kNoDummyPrefix));
+    if (file_.add_dummy_prefix)
+      added_space = file_.treat_whitespace_as_suffix ? AddedSpace::kAfter : AddedSpace::kBefore;
+    const bool lacks_mark = processor_.IsUnknown(processor_.PieceToId(std::string(kSpaceMark)));
+    if (file_.escape_whitespaces && file_.byte_fallback && lacks_mark) spell_in_bytes(kSpaceMark, space_in_bytes);
+    if (file_.model_type == ModelType::kUnigram) read_scores();
+    is_own_ = !lacks_mark && looks_trained_by_prepare();
   }
 
   void encode(std::string_view text, WordCache& cache, std::vector<Token>& out) const override {
-    if (!is_verbatim_) return encode_whole(text, out);
-    if (adds_space) return encode_verbatim(std::string(" ").append(text), cache, out);
-    encode_verbatim(text, cache, out);
+    if (is_own_) return encode_every_byte(text, cache, out);
+    const std::string normal = normalize(text);
+    if (file_.model_type == ModelType::kUnigram) return encode_unigram(normal, out);
+    if (file_.model_type == ModelType::kWord) return ask_library(normal, out);
+    encode_words(normal, SIZE_MAX, cache, out);
   }
 
  private:
-  static size_t pair_of(char first, char second) {
-    return static_cast<uint8_t>(first) * 256 + static_cast<uint8_t>(second);
+  using ModelType = SentencePieceFile::ModelType;
+  using PieceType = SentencePieceFile::PieceType;
+
+  /// Normalised text and pieces are held with plain spaces.
+  std::string unescaped(std::string_view text) const {
+    return file_.escape_whitespaces ? replace_all(text, kSpaceMark, " ") : std::string(text);
   }
 
-  void load(const std::string& file_bytes) {
-    if (!processor_.LoadFromSerializedProto(file_bytes).ok()) {
-      throw Error("it is not a SentencePiece model (a Hugging Face tokeniser's name must end in .json)");
-    }
-  }
-
-  void read_piece(int id) {
-    if (processor_.IsControl(id) || processor_.IsUnknown(id)) return;
-    std::string piece = processor_.IdToPiece(id);
-    if (processor_.IsByte(id)) {
-      const int byte = std::stoi(piece.substr(3, 2), nullptr, 16);  // From "<0x41>".
+  void read_piece(Token id) {
+    const SentencePieceFile::Piece& piece = file_.pieces[id];
+    if (!utf8::is_valid(piece.text.begin(), piece.text.end())) throw Error("one of its pieces is not UTF-8");
+    if (piece.type == PieceType::kControl) {
+      special_tokens[piece.text] = id;
+    } else if (piece.type == PieceType::kUnknown) {
+      unknown_token = unknown_ = id;
+    } else if (piece.type == PieceType::kByte) {
+      const int byte = std::stoi(piece.text.substr(3, 2), nullptr, 16);  // From "<0x41>".
       byte_tokens_.at(byte) = id;
       pieces[id] = static_cast<char>(byte);
-      return;
+    } else {
+      pieces[id] = unescaped(piece.text);
+      cuts_.add_token(pieces[id]);
     }
-    for (size_t at = piece.find(kSpaceMark); at != std::string::npos; at = piece.find(kSpaceMark, at)) {
-      piece.replace(at, kSpaceMark.size(), 1, ' ');
+  }
+
+  /// As SentencePiece 0.2.3 scores them.
+  void read_scores() {
+    std::map<std::string, Token> tokens;
+    float least = std::numeric_limits<float>::max();
+    for (size_t id = 0; id < pieces.size(); ++id) {
+      const auto& [text, score, type] = file_.pieces[id];
+      const bool is_user_defined = type == PieceType::kUserDefined;
+      const bool can_match = !file_.escape_whitespaces || text.find(' ') == std::string::npos;
+      if (can_match && (type == PieceType::kNormal || is_user_defined)) tokens[pieces[id]] = id;
+      if (type == PieceType::kNormal) least = std::min(least, score);
+      unigram_.scores.push_back(is_user_defined ? static_cast<float>(0.1 * static_cast<double>(text.size() - 1))
+                                                : score);
     }
-    for (size_t i = 1; i < piece.size(); ++i) within_a_piece_.set(pair_of(piece[i - 1], piece[i]));
-    pieces[id] = std::move(piece);
+    unigram_.tokens = Trie(tokens);
+    unigram_.unknown_score = least - Unigram<float>::kUnknownPenalty;
+    unigram_.recentre_past = 1e5;
+  }
+
+  bool looks_trained_by_prepare() const {
+    return file_.model_type == ModelType::kBpe && file_.byte_fallback && file_.escape_whitespaces && rules_.empty() &&
+           !file_.add_dummy_prefix && !file_.remove_extra_whitespaces && end_token == 0 && unknown_ == 1 &&
+           pieces.at(2) == "\n" && file_.pieces[2].type == PieceType::kUserDefined;
+  }
+
+  /// Takes a user-defined symbol, the longest rule or one character off the text, and gives its normal form.
+  std::string_view take_normalized(std::string_view& text) const {
+    CharacterMap::Rule rule{first_character(text).size(), first_character(text)};
+    if (const size_t length = user_defined_.longest_prefix(text).length; length > 0) {
+      rule = {length, text.substr(0, length)};
+    } else {
+      rule = rules_.find(text, CharacterMap::Prefer::kLongest).value_or(rule);
+    }
+    text.remove_prefix(rule.length);
+    return rule.replacement;
+  }
+
+  std::string normalize(std::string_view text) const {
+    const bool trims = file_.remove_extra_whitespaces;
+    for (std::string_view rest = text; trims && !rest.empty() && take_normalized(rest) == " ";) text = rest;
+    if (text.empty()) return "";
+    std::string normal = added_space == AddedSpace::kBefore ? " " : "";
+    for (bool follows_space = trims; !text.empty();) {
+      std::string_view part = take_normalized(text);
+      while (follows_space && part.starts_with(' ')) part.remove_prefix(1);
+      if (part.empty()) continue;
+      normal += part;
+      follows_space = trims && part.ends_with(' ');
+    }
+    normal = unescaped(normal);
+    if (trims) normal.resize(normal.find_last_not_of(' ') + 1);
+    if (added_space == AddedSpace::kAfter) normal += ' ';
+    return normal;
+  }
+
+  void spell_in_bytes(std::string_view text, std::vector<Token>& out) const {
+    for (const char byte : text) out.push_back(byte_tokens_[static_cast<uint8_t>(byte)]);
+  }
+
+  void encode_unigram(std::string_view text, std::vector<Token>& out) const {
+    for (const auto& [length, token] : unigram_.split(text)) {
+      if (token) {
+        out.push_back(*token);
+      } else if (file_.byte_fallback) {
+        spell_in_bytes(file_.escape_whitespaces && text[0] == ' ' ? kSpaceMark : text.substr(0, length), out);
+      } else if (out.empty() || out.back() != unknown_) {
+        out.push_back(unknown_);
+      }
+      text.remove_prefix(length);
+    }
   }
 
   void ask_library(std::string_view text, std::vector<Token>& out) const {
+    check_word_length(text);
     std::vector<int> ids;
     if (const auto status = processor_.Encode(text, &ids); !status.ok()) throw Error(status.ToString());
     out.insert(out.end(), ids.begin(), ids.end());
   }
 
-  std::string spelling_of(std::string_view text) const {
-    std::vector<Token> tokens;
-    ask_library(text, tokens);
-    std::string spelling;
-    for (const Token token : tokens) spelling += pieces[token];
-    return spelling;
+  void encode_words(std::string_view text, size_t longest, WordCache& cache, std::vector<Token>& out) const {
+    const auto encode_word = [this](std::string_view word, std::vector<Token>& tokens) { ask_library(word, tokens); };
+    cuts_.for_each_word(text, longest, [&](std::string_view word) { cache.append(word, out, encode_word); });
+    if (file_.byte_fallback) return;
+    // A run of unknown characters is one token, even across cuts.
+    const auto both_unknown = [this](Token left, Token right) { return left == unknown_ && right == unknown_; };
+    out.erase(std::unique(out.begin(), out.end(), both_unknown), out.end());
   }
 
-  // The library takes some hundred bytes of memory for each byte of text.
-  void encode_whole(std::string_view text, std::vector<Token>& out) const {
-    constexpr size_t kLongestPart = 1 << 17;
-    while (!text.empty()) {
-      std::string_view part = whole_characters(text, kLongestPart);
-      if (const size_t space = part.rfind(' '); part.size() < text.size() && space > 0) part = part.substr(0, space);
-      ask_library(part, out);
-      text.remove_prefix(part.size());
-    }
-  }
-
-  void encode_verbatim(std::string_view text, WordCache& cache, std::vector<Token>& out) const {
+  /// Spells U+2581 in bytes, so that it does not come back as a space, and takes a word of any length.
+  void encode_every_byte(std::string_view text, WordCache& cache, std::vector<Token>& out) const {
+    constexpr size_t kLongestWord = 4096;
     for (size_t mark = text.find(kSpaceMark); mark != std::string_view::npos; mark = text.find(kSpaceMark)) {
-      encode_words(text.substr(0, mark), cache, out);
-      for (const char byte : kSpaceMark) out.push_back(byte_tokens_[static_cast<uint8_t>(byte)]);
+      encode_words(text.substr(0, mark), kLongestWord, cache, out);
+      spell_in_bytes(kSpaceMark, out);
       text.remove_prefix(mark + kSpaceMark.size());
     }
-    encode_words(text, cache, out);
+    encode_words(text, kLongestWord, cache, out);
   }
 
-  // No token spans two bytes that no piece holds side by side, so a cut between them changes nothing.
-  void encode_words(std::string_view text, WordCache& cache, std::vector<Token>& out) const {
-    const auto encode_word = [this](std::string_view word, std::vector<Token>& tokens) { ask_library(word, tokens); };
-    size_t start = 0;
-    for (size_t at = 1; at <= text.size(); ++at) {
-      if (at < text.size()) {
-        if (continues_character(text[at])) continue;
-        if (within_a_piece_[pair_of(text[at - 1], text[at])] && at - start < kLongestWord) continue;
-      }
-      cache.append(text.substr(start, at - start), out, encode_word);
-      start = at;
-    }
-  }
-
+  SentencePieceFile file_;
+  CharacterMap rules_;
+  Trie user_defined_;
   sentencepiece::SentencePieceProcessor processor_;
-  bool is_verbatim_ = false;  ///< Whether it has byte tokens and normalises nothing.
+  Unigram<float> unigram_;
+  WordCuts cuts_;
   std::array<Token, 256> byte_tokens_{};
-  std::bitset<size_t{256} * 256> within_a_piece_;
+  Token unknown_ = 0;    ///< The library refuses a model that has none.
+  bool is_own_ = false;  ///< Whether `memgrid prepare` trained it.
 };
 
 }  // namespace
 
-std::unique_ptr<TokenizerModel> load_sentencepiece(const std::string& file_bytes) {
+std::unique_ptr<TokenizerModel> load_sentencepiece(const std::string& file_bytes) try {
   return std::make_unique<SentencePieceModel>(file_bytes);
+} catch (const protozero::exception&) {
+  throw Error(kNotSentencePiece);
 }
 
 }  // namespace memgrid

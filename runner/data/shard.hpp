@@ -1,37 +1,40 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
+#include "data/shard_layout.hpp"
 #include "memgrid/data.hpp"
-#include "support/files.hpp"
 
 namespace memgrid {
 
-/// llm.c's header for so many tokens: 256 little-endian int32, of which the first are 20240520, 1 and the count.
-std::string shard_header(int64_t tokens);
-
-/// Whether the file starts like a shard's header, of llm.c or of another program.
-bool has_shard_header(const fs::path& path);
-
-/// A mapped file of 16-bit tokens. Opening reads it once, on every core, and keeps none of it in memory.
+/// The tokens of one file. Making one reads them once, on every core.
+/// A file of 16-bit tokens stays mapped, and none of it is kept in memory. Any other is converted into memory.
 class Shard {
  public:
-  /// Takes the first `most_tokens`. Throws if the file is truncated or foreign.
-  Shard(const fs::path& path, bool has_header, int64_t most_tokens = INT64_MAX);
+  /// In llm.c's format.
+  explicit Shard(const fs::path& path);
+  /// Throws on a value that is not a 16-bit token.
+  Shard(fs::path path, std::shared_ptr<const MappedFile> file, const ShardLayout& layout);
+  /// Keeps a copy of tokens that were made from the file's.
+  Shard(fs::path path, Tokens tokens);
 
   const fs::path& path() const { return path_; }
-  bool has_header() const { return has_header_; }
   Tokens tokens() const { return tokens_; }
   /// Of the tokens alone.
   const std::string& hash() const { return hash_; }
   Token largest() const { return largest_; }
 
+  /// Up to `count` tokens from `first` on.
+  Shard part(int64_t first, int64_t count = INT64_MAX) const;
+
  private:
+  void map_or_convert(const ShardLayout& layout);
   void scan();
 
   fs::path path_;
-  bool has_header_;
-  MappedFile file_;
+  std::shared_ptr<const MappedFile> file_;  ///< One of these two holds the tokens.
+  std::shared_ptr<Token> converted_;
   Tokens tokens_;
   std::string hash_;
   Token largest_ = 0;

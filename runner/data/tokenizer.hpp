@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,7 +14,7 @@ namespace memgrid {
 class TokenizerModel;
 class WordCache;
 
-/// A SentencePiece model, or a Hugging Face byte-level BPE if the file's name ends in ".json".
+/// A SentencePiece model, or a Hugging Face tokenizer.json if the file's name ends in ".json".
 /// Threads may share one. Text that spells a special token, such as "</s>", stays text.
 class Tokenizer {
  public:
@@ -25,13 +26,26 @@ class Tokenizer {
   bool has_end_token() const;
   /// Throws if there is none.
   Token end_token() const;
+  /// Those that stand for no text, by name. The unknown token is not among them.
+  const std::map<std::string, Token>& special_tokens() const;
+  const std::filesystem::path& path() const { return path_; }
   /// "tokenizer.model" or "tokenizer.json".
   std::string usual_file_name() const;
 
-  /// Adds no end token. Throws on invalid UTF-8.
+  /// Some files have a feature that is not supported, and can still count the bytes of tokens.
+  bool can_encode() const;
+  /// Throws an Error that names the feature, unless it can encode.
+  void check_can_encode() const;
+
+  /// The text's own tokens, with no special ones around them. Throws on invalid UTF-8.
   std::vector<Token> encode(std::string_view text) const;
   /// The same for text known to be valid, and faster over many calls.
   std::vector<Token> encode(std::string_view text, WordCache& cache) const;
+
+  /// What the file's post-processor puts between `end` and a document's text, such as a start token.
+  Tokens opening(Token end) const;
+  /// Makes a text's tokens a document, with what the post-processor adds and one `end` at its end.
+  void frame(std::vector<Token>& tokens, Token end) const;
 
   /// The text of tokens that begin a document. It may end within a UTF-8 character.
   std::string decode(Tokens tokens) const;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,25 +14,42 @@ namespace memgrid {
 
 inline constexpr int64_t kLargestVocab = 65536;
 
+/// U+2581, which SentencePiece writes for a space, and so cannot tell from one.
+inline constexpr std::string_view kSpaceMark = "\xE2\x96\x81";
+
+/// Where a tokeniser puts a space that is not in the text.
+enum class AddedSpace { kNone, kBefore, kAfter };
+
 /// What differs between kinds of tokeniser. Its errors do not name the file.
 class TokenizerModel {
  public:
   virtual ~TokenizerModel() = default;
   virtual void encode(std::string_view text, WordCache& cache, std::vector<Token>& out) const = 0;
 
-  std::vector<std::string> pieces;  ///< Each token's bytes.
+  std::vector<std::string> pieces;              ///< Each token's bytes.
+  std::map<std::string, Token> special_tokens;  ///< Those that stand for no text, but not the unknown token.
   std::optional<Token> end_token;
-  bool adds_space = false;  ///< Whether a document's first token holds a space that is not in the text.
+  std::optional<Token> unknown_token;
+  std::vector<Token> before_text;  ///< What a post-processor puts around each document.
+  std::vector<Token> after_text;
+  AddedSpace added_space = AddedSpace::kNone;
+  std::vector<Token> space_in_bytes;  ///< Where the space's mark has no token: the byte tokens that spell it.
+  std::string encoding_fault;         ///< Why it cannot encode, though it can count the bytes of tokens.
 
  protected:
   /// Sizes `pieces`, and refuses more than a Token can number.
   void set_vocab(int64_t vocab);
 };
 
-/// A word that is longer is encoded in parts, which bounds the time and memory that it takes.
-inline constexpr size_t kLongestWord = 4096;
+/// Refuses a stretch of text that must be encoded in one piece, and would take gigabytes.
+void check_word_length(std::string_view word);
 
 inline bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+
+/// Of valid text. Empty if the text is.
+inline std::string_view first_character(std::string_view text) {
+  return text.substr(0, text.empty() ? 0 : std::max(1, std::countl_one(static_cast<uint8_t>(text[0]))));
+}
 
 /// The longest start of the text that has at most `most` bytes and ends between characters.
 inline std::string_view whole_characters(std::string_view text, size_t most) {
@@ -37,7 +57,13 @@ inline std::string_view whole_characters(std::string_view text, size_t most) {
   return text.substr(0, most);
 }
 
+/// The text with `to` in place of each `from`, which is not empty.
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+
+/// "<0x41>", the name of the token for a byte.
+std::string byte_token_name(uint8_t byte);
+
 std::unique_ptr<TokenizerModel> load_sentencepiece(const std::string& file_bytes);
-std::unique_ptr<TokenizerModel> load_byte_level(const std::string& file_bytes);
+std::unique_ptr<TokenizerModel> load_hugging_face(const std::string& file_bytes);
 
 }  // namespace memgrid

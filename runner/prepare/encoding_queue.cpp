@@ -1,6 +1,12 @@
 #include "prepare/encoding_queue.hpp"
 
+#include <fmt/format.h>
+
 #include <utility>
+
+#include "data/tokenizer_model.hpp"
+#include "memgrid/error.hpp"
+#include "support/text.hpp"
 
 namespace memgrid {
 namespace {
@@ -10,11 +16,8 @@ constexpr int64_t kMostRunningWeight = 1 << 26;
 
 }  // namespace
 
-EncodingQueue::EncodingQueue(Tokenizer tokenizer, int64_t threads, Deliver deliver)
-    : tokenizer_(std::move(tokenizer)),
-      end_token_(tokenizer_.end_token()),
-      deliver_(std::move(deliver)),
-      caches_(threads) {}
+EncodingQueue::EncodingQueue(Encoder encoder, int64_t threads, Deliver deliver)
+    : encoder_(std::move(encoder)), deliver_(std::move(deliver)), caches_(threads) {}
 
 void EncodingQueue::push(Document document) {
   batch_weight_ += document.weight();
@@ -29,11 +32,13 @@ void EncodingQueue::drain() {
 
 void EncodingQueue::encode(Document& document, WordCache& cache) const {
   if (document.fate != Document::Fate::kTrain && document.fate != Document::Fate::kValidation) return;
-  document.tokens = tokenizer_.encode(document.text, cache);
-  const std::string decoded = tokenizer_.decode(document.tokens);
-  document.bytes = std::ssize(decoded);
-  document.is_altered = decoded != document.text;
-  document.tokens.push_back(end_token_);
+  try {
+    encoder_.encode(document, cache);
+  } catch (const Error& error) {
+    document.fate = Document::Fate::kBad;
+    document.text = fmt::format("the document that starts \"{}\": {}", printable(whole_characters(document.text, 40)),
+                                error.what());
+  }
 }
 
 void EncodingQueue::launch() {

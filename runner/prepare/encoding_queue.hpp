@@ -4,9 +4,8 @@
 #include <functional>
 #include <future>
 
-#include "data/tokenizer.hpp"
 #include "data/word_cache.hpp"
-#include "prepare/document.hpp"
+#include "prepare/encoder.hpp"
 
 namespace memgrid {
 
@@ -15,8 +14,10 @@ class EncodingQueue {
  public:
   using Deliver = std::function<void(const Document&)>;
 
-  EncodingQueue(Tokenizer tokenizer, int64_t threads, Deliver deliver);
+  /// A document that cannot be encoded is delivered as a bad one.
+  EncodingQueue(Encoder encoder, int64_t threads, Deliver deliver);
 
+  const Encoder& encoder() const { return encoder_; }
   void push(Document document);
   /// Delivers all that has been pushed.
   void drain();
@@ -32,8 +33,7 @@ class EncodingQueue {
   void launch();
   void deliver_oldest();
 
-  Tokenizer tokenizer_;
-  Token end_token_;
+  Encoder encoder_;
   Deliver deliver_;
   std::vector<WordCache> caches_;  ///< Taken in turn. No more jobs run than there are caches.
   size_t launched_ = 0;

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "data/manifest.hpp"
+#include "loader/library.hpp"
+#include "prepare/data_set_folder.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -13,28 +14,20 @@
 namespace memgrid {
 namespace {
 
-/// In lower case, and seen through a compressor's own extension.
-std::string content_extension(const fs::path& file) {
-  std::string name = file.filename();
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const fs::path lower = name;
-  const std::set<fs::path> compressed{".gz", ".gzip", ".zst", ".zstd"};
-  return (compressed.contains(lower.extension()) ? lower.stem() : lower).extension();
+/// The program that unpacks a compressed file which memgrid does not. Empty for any other file.
+std::string outside_decompressor(const fs::path& file) {
+  const std::map<fs::path, std::string> programs{
+      {".bz2", "bzip2"}, {".xz", "xz"}, {".lzma", "xz"}, {".lz4", "lz4"}, {".br", "brotli"}};
+  const auto found = programs.find(lower_case_name(file).extension());
+  return found == programs.end() ? "" : found->second;
 }
 
-/// Hidden files are left out, and so is the JSON that `prepare` itself writes.
-std::set<std::string> files_below(const fs::path& folder) {
-  std::set<std::string> files;
-  fs::recursive_directory_iterator at(folder, fs::directory_options::follow_directory_symlink);
-  for (; at != fs::recursive_directory_iterator(); ++at) {
-    const std::string name = at->path().filename();
-    if (name.starts_with('.')) {
-      at.disable_recursion_pending();
-    } else if (!at->is_directory() && name != Manifest::kFileName && name != "tokenizer.json") {
-      files.insert(at->path());
-    }
-  }
-  return files;
+/// In lower case, and seen through a compressor's own extension.
+std::string content_extension(const fs::path& file) {
+  const fs::path lower = lower_case_name(file);
+  const std::set<fs::path> compressed{".gz", ".gzip", ".zst", ".zstd"};
+  return (compressed.contains(lower.extension()) || !outside_decompressor(file).empty() ? lower.stem() : lower)
+      .extension();
 }
 
 class InputFinder {
@@ -53,6 +46,7 @@ class InputFinder {
     if (path == "-") return add(path, chosen_ != nullptr ? *chosen_ : registry_.find("jsonl", PluginKind::kDocuments));
     if (fs::is_directory(path)) return add_folder(path);
     if (!fs::exists(path)) throw Error(fmt::format("{} does not exist", printable(path.string())));
+    refuse_outside_compression(path);
     if (format_of(path) == nullptr)
       throw Error(fmt::format("{} has no known extension{}", printable(path.string()), advice()));
     add(path, *format_of(path));
@@ -67,6 +61,11 @@ class InputFinder {
     return std::move(inputs_);
   }
 
+  const LoadedPlugin* format_of(const fs::path& file) const {
+    const auto found = by_extension_.find(content_extension(file));
+    return chosen_ != nullptr ? chosen_ : found == by_extension_.end() ? nullptr : found->second;
+  }
+
  private:
   std::string advice() const {
     std::string known;
@@ -74,21 +73,39 @@ class InputFinder {
     return fmt::format(" ({}); --format says how to read any other", known);
   }
 
-  const LoadedPlugin* format_of(const fs::path& file) const {
-    const auto found = by_extension_.find(content_extension(file));
-    return chosen_ != nullptr ? chosen_ : found == by_extension_.end() ? nullptr : found->second;
+  /// A plugin of the user's own may read anything.
+  void refuse_outside_compression(const fs::path& file) const {
+    const std::string program = outside_decompressor(file);
+    if (program.empty() ||
+        (format_of(file) != nullptr && format_of(file)->name != "jsonl" && format_of(file)->name != "text"))
+      return;
+    throw Error(printable(fmt::format(
+        "{0} is compressed with {1}, and memgrid reads gzip and zstd; use '{1} -dc FILE | memgrid prepare -'",
+        file.string(), program)));
   }
 
   void add_folder(const fs::path& folder) {
     const size_t before = inputs_.files.size();
-    for (const std::string& file : files_below(folder)) {
-      format_of(file) == nullptr ? inputs_.skipped.push_back(file) : add(file, *format_of(file));
+    const FolderContents contents = list_data_set(folder, options_.contains("field") ? options_.at("field") : "text");
+    inputs_.metadata.insert(inputs_.metadata.end(), contents.metadata.begin(), contents.metadata.end());
+    for (const fs::path& file : contents.files) {
+      const LoadedPlugin* format = format_of(file);
+      // A data set's loading script is a document only in a corpus of code.
+      if (format == nullptr || (file.extension() == ".py" && (format->name == "jsonl" || format->name == "parquet"))) {
+        inputs_.skipped.push_back(file);
+        continue;
+      }
+      refuse_outside_compression(file);
+      add(file, *format);
     }
     if (inputs_.files.size() > before) return;
     throw Error(fmt::format("{} has no file with a known extension{}", printable(folder.string()), advice()));
   }
 
   void add(const fs::path& file, const LoadedPlugin& plugin) {
+    if (const std::string lack = checked_.insert(&plugin).second ? unmet_requirement(plugin) : ""; !lack.empty()) {
+      throw Error(printable(fmt::format("cannot read {}: {}", file.string(), lack)));
+    }
     Settings::Map changes;
     for (const Option& option : plugin.options) {
       declared_.insert(option.name);
@@ -103,6 +120,7 @@ class InputFinder {
   const LoadedPlugin* chosen_ = nullptr;
   std::map<std::string, const LoadedPlugin*> by_extension_;
   std::set<std::string> declared_;
+  std::set<const LoadedPlugin*> checked_;
   Inputs inputs_;
 };
 
@@ -115,6 +133,17 @@ Setting read_setting(const Option& option, const std::string& word) {
   } catch (const Json::exception&) {
     return word;  // The option then refuses it by name.
   }
+}
+
+std::string unmet_requirement(const LoadedPlugin& plugin) {
+  if (plugin.kind() != PluginKind::kDocuments || !fs::exists(plugin.file)) return "";
+  const auto* check = static_cast<std::string (*const*)()>(load_symbol(plugin.file, "memgrid_requirement"));
+  return check == nullptr ? "" : (*check)();
+}
+
+std::string format_by_extension(const Registry& registry, const fs::path& file) {
+  const LoadedPlugin* plugin = InputFinder(registry, "", {}).format_of(file);
+  return plugin == nullptr ? "" : plugin->name;
 }
 
 Inputs find_inputs(const Registry& registry, const std::vector<std::string>& operands, const std::string& format,

@@ -19,11 +19,18 @@ struct Input {
 
 struct Inputs {
   std::vector<Input> files;
-  std::vector<std::filesystem::path> skipped;  ///< In a folder, and of no known format.
+  std::vector<std::filesystem::path> skipped;   ///< In a folder, and of no known format.
+  std::vector<std::filesystem::path> metadata;  ///< In a folder, and about the data set.
 };
 
 /// A word from the command line as a value for the option. Settings checks its type and range.
 Setting read_setting(const Option& option, const std::string& word);
+
+/// What this installation lacks for the plugin to work. Empty if nothing.
+std::string unmet_requirement(const LoadedPlugin& plugin);
+
+/// The name of the format that the file's extension stands for. Empty if none.
+std::string format_by_extension(const Registry& registry, const std::filesystem::path& file);
 
 /// The operands in their order, each folder replaced by its files in the order of their paths' bytes.
 /// `format` names a plugin for every file; without it the extension decides, and standard input is JSONL.

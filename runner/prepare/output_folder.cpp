@@ -2,10 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <sys/file.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
+
+#include "data/shard_layout.hpp"
+#include "support/json.hpp"
 
 namespace memgrid {
 namespace {
@@ -20,6 +25,46 @@ bool make_folder(const fs::path& path) {
 
 [[noreturn]] void refuse_to_replace(const fs::path& file) {
   throw Error(fmt::format("{} was not made by 'memgrid prepare'; move it, or choose another --out", file.string()));
+}
+
+bool has_prepared_name(const std::string& shard) {
+  constexpr std::array kNames{"train.bin", "val.bin", "train_[0-9][0-9][0-9][0-9][0-9][0-9].bin",
+                              "val_[0-9][0-9][0-9][0-9][0-9][0-9].bin"};
+  return std::ranges::any_of(kNames, [&](const char* name) { return fnmatch(name, shard.c_str(), 0) == 0; });
+}
+
+/// What `prepare` left beside a manifest that no longer lists it. Nothing if the manifest may be another program's.
+std::vector<std::string> files_beside_damaged_manifest(const fs::path& folder) {
+  const std::string manifest = read_file(folder / Manifest::kFileName);
+  const auto mentions = [&](const char* word) { return manifest.find(word) != std::string::npos; };
+  const bool is_own = mentions("memgrid") || mentions("validation_copies");
+  std::vector<std::string> names;
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    if (!has_prepared_name(file.filename())) continue;
+    if (is_own || has_shard_header(MappedFile(file).bytes())) names.push_back(file.filename());
+  }
+  const Json json = Json::parse(manifest, nullptr, false);
+  const bool is_foreign = json.is_structured() ? !json.empty() : names.empty() && manifest.size() > 1;
+  if (!is_own && is_foreign) return {};
+  names.emplace_back(Manifest::kFileName);
+  // A tokenizer.json may be the user's only copy, while `prepare` trains a tokenizer.model itself.
+  names.emplace_back(mentions("tokenizer.json") ? "tokenizer.json" : "tokenizer.model");
+  return names;
+}
+
+/// The files that an earlier `prepare` left.
+std::vector<std::string> prepared_files(const fs::path& folder) try {
+  if (!fs::exists(folder / Manifest::kFileName)) return {};
+  const std::optional<Manifest> manifest = read_manifest(folder);
+  std::vector<std::string> names = manifest ? manifest->files() : std::vector<std::string>();
+  const auto is_sound = [](const std::string& name) {
+    return has_prepared_name(name) || name == "tokenizer.model" || name == "tokenizer.json";
+  };
+  if (!manifest || !std::ranges::all_of(names, is_sound)) return files_beside_damaged_manifest(folder);
+  names.emplace_back(Manifest::kFileName);
+  return names;
+} catch (const DamagedManifest&) {
+  return files_beside_damaged_manifest(folder);
 }
 
 /// Makes Ctrl-C and the like wait for as long as it lives.
@@ -49,10 +94,7 @@ OutputFolder::OutputFolder(fs::path path)
   if (flock(lock_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error(fmt::format("another 'memgrid prepare' is writing to {}", path_.string()));
   }
-  if (const auto earlier = read_manifest(path_)) {
-    earlier_files_ = earlier->files();
-    earlier_files_.emplace_back(Manifest::kFileName);
-  }
+  earlier_files_ = prepared_files(path_);
   for (const fs::path& file : fs::directory_iterator(path_)) {
     const std::string name = file.filename();
     const bool is_shard = name.ends_with(".bin") && (name.starts_with("train") || name.starts_with("val"));

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <utf8.h>
 
+#include "data/tokenizer_fit.hpp"
 #include "data/tokenizer_model.hpp"
+#include "memgrid/records.hpp"
 #include "prepare/encoding_queue.hpp"
 #include "prepare/output_folder.hpp"
 #include "prepare/shard_writer.hpp"
@@ -21,7 +23,7 @@ using Fate = Document::Fate;
 constexpr int64_t kMostExtraOpening = 150'000'000;
 
 /// Documents first gather in the opening, which trains the tokeniser. From then on they stream through the queue.
-class Preparation : public DocumentSink {
+class Preparation : public RecordSink {
  public:
   Preparation(const PrepareOptions& options, const std::function<void(const PrepareProgress&)>& on_progress)
       : options_(options),
@@ -30,7 +32,11 @@ class Preparation : public DocumentSink {
         split_(options.validation_bytes),
         train_(folder_.staging(), "train", options.shard_tokens),
         validation_(folder_.staging(), "val", options.shard_tokens) {
-    if (!options.tokenizer.empty()) adopt_tokenizer(options.tokenizer, read_file(options.tokenizer));
+    if (!options.tokenizer.empty()) {
+      adopt_tokenizer(options.tokenizer, read_file(options.tokenizer));
+    } else if (!options.end_token.empty()) {
+      adopt(Encoder(options.vocab, options.end_token));
+    }
   }
 
   void read(const Input& input) {
@@ -51,6 +57,8 @@ class Preparation : public DocumentSink {
   Manifest finish() {
     if (!is_streaming_) end_opening();
     queue_->drain();
+    if (std::ssize(given_ids_) < kFitSampleTokens) check_given_ids();
+    if (train_.tokens() == 0 && !is_train_full_) throw Error("no training document could be encoded");
     if (train_.tokens() == 0) {
       throw Error(fmt::format("the first training document alone has more than --max-tokens {}", options_.max_tokens));
     }
@@ -62,12 +70,41 @@ class Preparation : public DocumentSink {
 
   bool add(std::string text) override {
     ++records_;
-    check_text(text);
-    Document document{.fate = text.empty() ? Fate::kEmpty : Fate::kTrain, .text = std::move(text)};
-    split_.assign(document);
-    take(std::move(document));
+    if (queue_) queue_->encoder().check_takes_text();
+    Document document{.text = std::move(text), .is_repaired = std::exchange(is_next_repaired_, false)};
+    const std::string fault = fault_of(document.text);
+    fault.empty() ? assign(std::move(document)) : take_bad_row(fault);
     return !is_full();
   }
+
+  bool add_tokens(const std::vector<int64_t>& ids) override {
+    ++records_;
+    if (options_.tokenizer.empty() && options_.end_token.empty()) {
+      throw Error(fmt::format(
+          "{} holds token ids, so name the --tokenizer that made them, or else give --vocab and --end-token",
+          input_name_));
+    }
+    Document document;
+    try {
+      document = queue_->encoder().from_ids(ids);
+    } catch (const Error& error) {
+      take_bad_row(error.what());
+      return !is_full();
+    }
+    if (std::ssize(given_ids_) < kFitSampleTokens) {
+      given_ids_.insert(given_ids_.end(), document.tokens.begin(), document.tokens.end());
+      if (std::ssize(given_ids_) >= kFitSampleTokens) check_given_ids();
+    }
+    assign(std::move(document));
+    return !is_full();
+  }
+
+  void add_bad(const std::string& fault) override {
+    ++records_;
+    take_bad(fault);
+  }
+
+  void report_repair() override { is_next_repaired_ = true; }
 
   void add_null() override {
     ++records_;
@@ -83,16 +120,36 @@ class Preparation : public DocumentSink {
  private:
   bool is_full() const { return is_train_full_ && is_validation_full_; }
 
-  void check_text(const std::string& text) const {
-    const auto refuse = [&](const std::string& fault) {
-      throw Error(fmt::format("{}, row {}: {}", input_name_, records_, fault));
-    };
+  /// Empty for sound text.
+  static std::string fault_of(const std::string& text) {
     if (std::ssize(text) > kMostDocumentBytes) {
-      refuse(fmt::format("the document is longer than the limit of {}", short_bytes(kMostDocumentBytes)));
+      return fmt::format("the document is longer than the limit of {}", short_bytes(kMostDocumentBytes));
     }
-    if (const auto invalid = utf8::find_invalid(text.begin(), text.end()); invalid != text.end()) {
-      refuse(fmt::format("invalid UTF-8 at byte {} of the document", invalid - text.begin() + 1));
-    }
+    const auto invalid = utf8::find_invalid(text.begin(), text.end());
+    return invalid == text.end() ? ""
+                                 : fmt::format("invalid UTF-8 at byte {} of the document", invalid - text.begin() + 1);
+  }
+
+  void check_given_ids() const {
+    const Encoder& encoder = queue_->encoder();
+    if (encoder.tokenizer()) check_tokenizer_fit(*encoder.tokenizer(), given_ids_, encoder.end_token());
+  }
+
+  void refuse_unless_skipping(const std::string& fault) const {
+    if (!options_.skips_bad_records) throw Error(fault + " (--skip-bad leaves out and counts such records)");
+  }
+
+  void take_bad_row(const std::string& fault) { take_bad(fmt::format("{}, row {}: {}", input_name_, records_, fault)); }
+
+  void take_bad(const std::string& fault) {
+    refuse_unless_skipping(fault);
+    take({.fate = Fate::kBad, .text = fault});
+  }
+
+  void assign(Document document) {
+    if (document.text.empty()) document.fate = Fate::kEmpty;
+    split_.assign(document);
+    take(std::move(document));
   }
 
   void take(Document document) try {
@@ -126,7 +183,11 @@ class Preparation : public DocumentSink {
   void end_opening() {
     split_.fill_empty_side(opening_);
     const std::vector<std::string_view> texts = sample();
-    if (texts.empty()) throw Error("the input holds no document with any text");
+    if (texts.empty()) {
+      const auto bad = std::ranges::find(opening_, Fate::kBad, &Document::fate);
+      throw Error("the input holds no document with any text" +
+                  (bad == opening_.end() ? "" : "; the first bad record is " + bad->text));
+    }
     if (!queue_) {
       on_progress_({.is_training_tokenizer = true, .input_bytes = progress_.input_bytes});
       adopt_tokenizer("tokenizer.model", train_tokenizer(texts, options_.vocab));
@@ -137,13 +198,17 @@ class Preparation : public DocumentSink {
 
   void adopt_tokenizer(const fs::path& name, const std::string& file_bytes) {
     const Tokenizer tokenizer(name, file_bytes);
-    manifest_.vocab = tokenizer.vocab();
-    manifest_.end_token = tokenizer.end_token();
     manifest_.tokenizer = tokenizer.usual_file_name();
     manifest_.tokenizer_hash = to_hex(hash_bytes(file_bytes));
     folder_.check_free(manifest_.tokenizer, file_bytes);
     write_file_atomically(folder_.staging() / manifest_.tokenizer, file_bytes);
-    queue_.emplace(tokenizer, options_.threads, [this](const Document& document) { store(document); });
+    adopt(Encoder(tokenizer, options_.end_token));
+  }
+
+  void adopt(const Encoder& encoder) {
+    manifest_.vocab = encoder.vocab();
+    manifest_.end_token = encoder.end_token();
+    queue_.emplace(encoder, options_.threads, [this](const Document& document) { store(document); });
   }
 
   void store(const Document& document) {
@@ -167,7 +232,12 @@ class Preparation : public DocumentSink {
       case Fate::kNull:
         ++manifest_.null_documents;
         break;
+      case Fate::kBad:
+        refuse_unless_skipping(document.text);
+        ++manifest_.skipped_records;
+        return on_progress_({.skipped_record = document.text});
     }
+    if (document.is_repaired) ++manifest_.repaired_documents;
     if (document.is_altered) ++manifest_.altered_documents;
   }
 
@@ -179,6 +249,9 @@ class Preparation : public DocumentSink {
   ShardWriter validation_;
   Manifest manifest_;
   std::optional<EncodingQueue> queue_;
+
+  std::vector<Token> given_ids_;  ///< The first ones, to check the tokeniser against.
+  bool is_next_repaired_ = false;
 
   std::vector<Document> opening_;
   int64_t opening_weight_ = 0;

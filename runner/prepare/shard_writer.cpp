@@ -22,7 +22,7 @@ void ShardWriter::end_shard() {
   file_->write(pending_);
   file_->write_at(0, shard_header(part_.shards.back().tokens));
   file_->sync();
-  part_.shards.back().hash = Shard(file_->path(), true).hash();
+  part_.shards.back().hash = Shard(file_->path()).hash();
   file_.reset();
 }
 

@@ -12,7 +12,8 @@ constexpr uint64_t kOneIn = 50;
 constexpr int64_t kLongestValidationDocument = 1'000'000;
 
 bool may_validate(const Document& document) {
-  return !document.text.empty() && std::ssize(document.text) <= kLongestValidationDocument;
+  return document.fate != Document::Fate::kBad && !document.text.empty() &&
+         std::ssize(document.text) <= kLongestValidationDocument;
 }
 
 }  // namespace

@@ -41,6 +41,20 @@ def test_a_file_scores_the_same_however_it_was_saved(ask, world, tmp_path):
         assert ask("eval", world.table, "--file", tmp_path / name)["nats_per_byte"] == approx(wanted, rel=1e-5)
 
 
+def test_a_file_of_records_is_read_as_its_documents(ask, world, tmp_path):
+    texts = [TEXT, "Another document."]
+    ids = [[*map(int, world.plain.encode(text)[1:]), int(world.plain.end)] for text in texts]
+    wanted = world.plain.losses(ids[0] + ids[1]).sum() / len("".join(texts).encode())
+    (tmp_path / "set").mkdir()
+    for name, values in [("set/a.JSONL", texts), ("ids.jsonl", ids)]:
+        (tmp_path / name).write_text("".join(json.dumps({"text": value}) + "\n" for value in values))
+    for name in ("set/a.JSONL", "set", "ids.jsonl"):
+        assert ask("eval", world.table, "--file", tmp_path / name)["nats_per_byte"] == approx(wanted, rel=1e-5)
+    page = ("--out", tmp_path / "a.html")
+    shown = ask("inspect", world.table, "--file", tmp_path / "set/a.JSONL", *page)
+    assert shown["tokens"] == ask("inspect", world.table, "--text", TEXT, *page)["tokens"]
+
+
 def test_units_and_sparsity_equal_the_plain_models(ask, world):
     plain = world.plain
     windows = plain.windows(world.train)

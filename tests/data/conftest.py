@@ -96,3 +96,29 @@ def prepare(memgrid, tiny_data, tmp_path):
 def opened(memgrid):
     """What the shards plugin finds in a folder."""
     return lambda folder, *words: json.loads(memgrid("ngrams", folder, "--counts-only", "--json", *words).stdout)
+
+
+@pytest.fixture(scope="session")
+def random_texts():
+    """Seeded text that mixes words, white space, marks, scripts, and code points from all of Unicode."""
+    rng = random.Random(3)
+    parts = ["the", "The", "tion", "it's", "I'LL", "2024", "3.14", "-", "---", "?!", "$", "_", "é", "e\u0301", "İ", "ß"]
+    parts += [" ", " ", " ", "  ", "\t", "\n", "\r\n", "\n\n", "\xa0", "\u3000", "\u2028", "\x85", "\u200b", "\u2581"]
+    parts += ["ﬁ", "Ａ", "²", "½", "٣", "Σ", "한", "\u1112\u1161\u11ab", "\u0323\u0307", "日本語", "👩‍🔬", "\x04", "\0"]
+    parts += ["<unk>", "<0x41>", "<pad>", "<added>", "\U000116d3", "\ua7cb", "\u1ae2"]
+
+    def part():
+        if rng.random() < 0.8:
+            return rng.choice(parts)
+        point = rng.randrange(rng.choice([0x80, 0x800, 0x3400, 0x20000, 0x110000]))
+        return "?" if 0xD800 <= point < 0xE000 else chr(point)
+
+    return [*parts, *("".join(part() for _ in range(rng.randint(1, 30))) for _ in range(400))]
+
+
+@pytest.fixture
+def encoded(prepare, save, as_jsonl):
+    """Prepares the texts with a tokeniser's file."""
+    return lambda texts, file, *words, **options: prepare(
+        save("texts.jsonl", as_jsonl(texts)), "--tokenizer", file, *words, **options
+    )

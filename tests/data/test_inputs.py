@@ -1,7 +1,10 @@
 """Every way of saving the same documents gives the same shards, and a bad file is refused by name and place."""
 
+import bz2
 import gzip
 import json
+import lzma
+import math
 
 import pyarrow
 import pytest
@@ -13,6 +16,16 @@ def zstd(content):
     return pyarrow.compress(content, "zstd", asbytes=True)
 
 
+def zstd_frame(content, window_bits):
+    """One uncompressed block, after a header that asks for this window (RFC 8878, 3.1.1)."""
+    return (
+        b"\x28\xb5\x2f\xfd\0"
+        + bytes([(window_bits - 10) << 3])
+        + (len(content) << 3 | 1).to_bytes(3, "little")
+        + content
+    )
+
+
 SAVED_FORMS = {
     "mark.EXT": lambda content: BOM + content,
     "crlf.EXT": lambda content: content.replace(b"\n", b"\r\n"),
@@ -22,6 +35,7 @@ SAVED_FORMS = {
     "one.EXT.gz": gzip.compress,
     "members.EXT.gz": lambda content: b"".join(map(gzip.compress, (content[:999], b"", content[999:]))),
     "one.EXT.zst": zstd,
+    "long.EXT.zst": lambda content: zstd_frame(content, window_bits=30),
     "frames.EXT.zst": lambda content: zstd(content[:999]) + zstd(content[999:]),
 }
 
@@ -82,12 +96,51 @@ def test_another_field_and_empty_and_null_documents(prepare, save):
     assert "1 empty and 2 null" in prepared.stdout
 
 
+def test_a_data_sets_folder_gives_only_its_documents(prepare, save, documents, as_jsonl, tmp_path):
+    clean = prepare(save("set/data/train.json", as_jsonl(documents))).files()
+    about = {"default": {"features": {"text": "string"}}}
+    for name in ("dataset_infos.json", "data/state.json", "croissant.json"):
+        save(f"set/{name}", json.dumps(about, indent=2).encode())
+    save("set/logs/stats.json", json.dumps([about]).encode())
+    for name in ("README.md", "LICENSE.txt", "SHA256SUMS.txt", "_SUCCESS", "load.py", "__MACOSX/data/train.json"):
+        save(f"set/{name}", b"Not a document.")
+    for words in ([], ["--format", "jsonl"]):
+        prepared = prepare(tmp_path / "set", *words)
+        assert prepared.files() == clean and "LICENSE.txt" in prepared.stderr
+    save("code/a.py", b"import this")
+    assert prepare(tmp_path / "code", "--format", "text").all_texts() == ["import this"]
+
+
+def test_jsonl_as_python_writes_it(prepare, save):
+    texts = ["NaN -Infinity", "a \\ud83d \U0001f600", "half \ud83d", "\ude00\ud83d!"]
+    records = [{"a": [math.nan, -math.inf], "text": text, "\ud800": math.inf} for text in [*texts, math.nan]]
+    prepared = prepare(save("a.jsonl", "\n".join(map(json.dumps, records)).encode()))
+    assert prepared.all_texts() == sorted([*texts[:2], "half \ufffd", "\ufffd\ufffd!"])
+    assert (prepared.manifest["repaired_documents"], prepared.manifest["null_documents"]) == (2, 1)
+    assert "half a surrogate pair: 2" in prepared.stderr
+
+
+def test_bad_records_are_skipped_and_counted_on_request(prepare, save, documents, as_jsonl):
+    bad = [b'{"text": "cut', b'{"text": "caf\xe9"}', b'{"id": 1}', b'{"text": 3}', b"[]", b"\0" * 9]
+    lines = as_jsonl(documents).splitlines()
+    for at, line in enumerate(bad):
+        lines.insert(60 * at, line)
+    file = save("a.jsonl", b"\n".join(lines))
+    assert "--skip-bad" in prepare(file, code=1).stderr
+    prepared = prepare(file, "--skip-bad")
+    assert prepared.all_texts() == sorted(documents) and prepared.manifest["skipped_records"] == len(bad)
+    assert "a.jsonl:61: invalid UTF-8" in prepared.stderr and "bad records were left out: 6" in prepared.stderr
+
+    paragraphs = prepare(save("a.txt", b"one\n\nhalf\ncaf\xe9\nof it\n\ntwo"), "--skip-bad")
+    assert paragraphs.all_texts() == ["one", "two"] and paragraphs.manifest["skipped_records"] == 1
+    assert "the first bad record is" in prepare(file, "--skip-bad", "--field", "body", code=1).stderr
+
+
 GOOD = b'{"text": "fine"}\n'
 BAD_FILES = {
     "latin.jsonl": (GOOD + b'{"text": "caf\xe9"}\n', ":2: invalid UTF-8 at byte 14"),
     "latin.txt": (b"a\n\nb\ncaf\xe9\n", ":4: invalid UTF-8 at byte 4"),
     "wide.txt": ("abc".encode("utf-16-le"), ":1: byte 2 of the line is NUL"),
-    "surrogate.jsonl": (GOOD + b'{"text": "\\ud83d"}', ":2: invalid JSON"),
     "cut.jsonl": (GOOD + b'\n{"text": "fi', ":3: invalid JSON"),
     "two.jsonl": (GOOD.strip() + GOOD, ":1: invalid JSON at byte 17"),
     "field.jsonl": (GOOD + b'{"id": 1, "body": "x"}', ":2: the record has no field 'text' (it has: id, body)"),
@@ -100,6 +153,12 @@ BAD_FILES = {
     "cut.txt.zst": (zstd(GOOD * 3)[:-4], ":1: the archive is truncated"),
     "checksum.txt.gz": (gzip.compress(GOOD)[:-8] + bytes(8), ":1: the gzip data is damaged"),
     "endless.txt.zst": (zstd(b"a" * 10_000_000) * 40, ":1: the line is longer than the limit of 200 MB"),
+    "a.jsonl.bz2": (bz2.compress(GOOD), " is compressed with bzip2"),
+    "bzip2.jsonl": (bz2.compress(GOOD), ":1: the file is compressed with bzip2"),
+    "a.txt.xz": (lzma.compress(GOOD), " is compressed with xz"),
+    "xz.txt": (lzma.compress(GOOD), ":1: the file is compressed with xz"),
+    "window.txt.zst": (zstd_frame(GOOD, window_bits=32), ":1: the zstd data has a window larger than the limit"),
+    "pointer.txt": (b"version https://git-lfs.github.com/spec/v1\n", ":1: the file is only a Git LFS pointer"),
     "table.csv": (b"text\na\n", " has no known extension"),
 }
 

@@ -1,5 +1,6 @@
-"""Parquet, written by pyarrow. These tests need a build that found Arrow."""
+"""Parquet and Arrow files, written by pyarrow. These tests need a build that found Arrow."""
 
+import json
 import shutil
 import subprocess
 
@@ -59,10 +60,29 @@ def test_truncated_and_damaged_files(prepare, save, documents, tmp_path):
     assert "at row 201 (row group 2)" in prepare(save("bit.parquet", content), code=1).stderr
 
 
-def test_a_build_without_arrow_says_how_to_get_it(build, save, tmp_path):
+def test_a_folder_that_the_datasets_library_saved(prepare, save, documents, as_jsonl, tmp_path):
+    table = pa.table({"text": documents})
+    with pa.ipc.new_stream(str(save("set/train/data-00000-of-00001.arrow", b"")), table.schema) as stream:
+        stream.write_table(table, max_chunksize=150)
+    content = (tmp_path / "set/train/data-00000-of-00001.arrow").read_bytes()
+    save("set/train/cache-0123456789abcdef.arrow", content)
+    save("set/dataset_dict.json", b'{"splits": ["train"]}')
+    assert prepare(tmp_path / "set").files() == prepare(save("a.jsonl", as_jsonl(documents))).files()
+    assert "cut.arrow is truncated" in prepare(save("cut.arrow", content[:-100]), code=1).stderr
+
+
+def test_a_build_without_arrow_says_so_everywhere(memgrid, build, save, tmp_path):
     shutil.copytree(build / "lib", tmp_path / "lib", ignore=shutil.ignore_patterns("arrow", "backends"))
     (tmp_path / "bin").mkdir()
     program = shutil.copy(build / "bin/memgrid", tmp_path / "bin")
-    command = [program, "prepare", save("a.parquet", b""), "--out", tmp_path / "out"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 1 and "pip install pyarrow" in result.stderr
+
+    def run(*words):
+        return subprocess.run([program, *words], cwd=tmp_path, capture_output=True, text=True)
+
+    for words in (["prepare", save("a.parquet", b""), "--out", "out"], ["plugins", "check", "parquet"]):
+        result = run(*words)
+        assert result.returncode == 1 and "pip install pyarrow" in result.stderr
+    assert "Not available: it needs Apache Arrow" in run("plugins", "parquet").stdout
+    assert "Apache Arrow" in json.loads(run("plugins", "parquet", "--json").stdout)["unavailable"]
+    assert "not available: it needs Apache Arrow" in run("doctor").stdout
+    assert "Not available" not in memgrid("plugins").stdout

@@ -91,6 +91,23 @@ def test_other_files_in_the_folder_are_safe(prepare, save, as_jsonl, documents, 
         assert "was not made by" in refused.stderr and refused.files() == {name: b"precious"}
 
 
+def test_a_damaged_manifest_is_replaced(prepare, save, as_jsonl, documents):
+    source = save("a.jsonl", as_jsonl(documents))
+    clean = prepare(source).files()
+    whole = clean["manifest.json"]
+    renamed = [whole.replace(word, b"x" + word[1:]) for word in (b"memgrid", b"shards", b"val.bin")]
+    for damaged in (whole[:200], whole[:9], b"", bytes(len(whole)), b"{}", b"null", *renamed):
+        folder = prepare(source, "--shard-tokens", 10000).folder
+        (folder / "manifest.json").write_bytes(damaged)
+        assert prepare(source, out=folder).files() == clean, damaged
+
+
+@pytest.mark.parametrize("manifest", [b'{"files": 2}', b'{"audio": "a.wav"}\n{"audio": "b.wav"}\n'])
+def test_the_manifest_of_another_program_is_safe(prepare, save, manifest):
+    refused = prepare(save("a.txt", b"words"), out=save("theirs/manifest.json", manifest).parent, code=1)
+    assert "was not made by" in refused.stderr and refused.files() == {"manifest.json": manifest}
+
+
 def test_a_full_disk_or_a_second_writer_leaves_earlier_data(prepare, save, as_jsonl, documents, many):
     earlier = prepare(save("a.jsonl", as_jsonl(documents)))
     before = earlier.files()

@@ -7,6 +7,8 @@ import shlex
 import shutil
 import subprocess
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 
 
@@ -39,7 +41,7 @@ def assert_stands_alone(prefix, root, build):
     for file in [prefix / "bin/memgrid", *(prefix / "lib").rglob("*.so")]:
         libraries = call("ldd", file)
         assert "not found" not in libraries, file
-        for own in re.findall(r"libmemgrid\S+ => (.*) \(", libraries):
+        for own in re.findall(r"lib(?:memgrid|arrow|parquet)\S+ => (.*) \(", libraries):
             assert own.startswith(str(prefix)), file
     for file in (prefix / "lib/cmake/memgrid").iterdir():
         assert str(root) not in file.read_text() and str(build) not in file.read_text()
@@ -114,6 +116,8 @@ def test_the_tarball_and_the_deb_run_the_main_job(root, build, tiny_data, tmp_pa
     call("tar", "-xf", tarball, cwd=tmp_path)
     for prefix in (tmp_path / "deb/usr", tmp_path / tarball.name.removesuffix(".tar.gz")):
         assert_stands_alone(prefix, root, build)
+        pyarrow.parquet.write_table(pyarrow.table({"text": ["one", "two"]}), prefix / "a.parquet")
+        call(prefix / "bin/memgrid", "prepare", "a.parquet", "--out", "data", "--vocab", 300, cwd=prefix)
         sets = [f"data.path={tiny_data}", "seeds=[1]", "budget.flops=4e9", "memory.rows=101", "train.batch=1"]
         experiment = prefix / "share/memgrid/experiments/small-cpu.toml"
         flags = [word for setting in sets for word in ("--set", setting)]

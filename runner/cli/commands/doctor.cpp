@@ -5,6 +5,7 @@
 
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
+#include "prepare/inputs.hpp"
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/run_lock.hpp"
@@ -83,12 +84,16 @@ void check_devices(Findings& findings) {
   findings.push_back({expected ? Verdict::kProblem : Verdict::kNote, "gpu", "none: " + gpus.problem, fix_for_gpu()});
 }
 
-Finding check_plugins(const Arguments& arguments) {
+/// Also adds a note on each plugin that loads and yet cannot work.
+Finding check_plugins(const Arguments& arguments, Findings& findings) {
   try {
     const Registry registry(arguments.plugin_folders());
     run_schema(registry, {});  // Fails without one of the default plugins.
     std::vector<std::string> names;
-    for (const auto& [name, plugin] : registry.plugins()) names.push_back(name);
+    for (const auto& [name, plugin] : registry.plugins()) {
+      const std::string lack = unmet_requirement(plugin);
+      lack.empty() ? names.push_back(name) : findings.push_back({Verdict::kNote, name, "not available: " + lack});
+    }
     return {Verdict::kOk, "plugins", fmt::format("{}", fmt::join(names, ", "))};
   } catch (const Error& error) {
     return {Verdict::kProblem, "plugins", error.what(),
@@ -120,7 +125,7 @@ Finding check_disk(const fs::path& root) {
 int run(const Arguments& arguments) {
   Findings findings;
   check_devices(findings);
-  findings.push_back(check_plugins(arguments));
+  findings.push_back(check_plugins(arguments, findings));
   findings.push_back(check_disk(arguments.text("results")));
   int64_t problems = 0;
   for (const Finding& finding : findings) {

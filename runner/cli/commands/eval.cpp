@@ -5,6 +5,9 @@
 #include "analysis/scoring.hpp"
 #include "analysis/text.hpp"
 #include "cli/model_steps.hpp"
+#include "memgrid/records.hpp"
+#include "prepare/encoder.hpp"
+#include "prepare/inputs.hpp"
 #include "support/text.hpp"
 #include "train/evaluation.hpp"
 
@@ -32,19 +35,84 @@ ScoredText validation_text(OpenModel& opened, int64_t most) {
   return text;
 }
 
-ScoredText file_text(OpenModel& opened, const Arguments& arguments, int64_t most) {
-  const std::string& format = arguments.text("format");
+/// Gathers the tokens of documents as `prepare` would write them.
+class TokenGatherer : public RecordSink {
+ public:
+  TokenGatherer(OpenModel& opened, int64_t most)
+      : tokenizer_(opened.tokenizer()), end_(opened.shape().end_token), most_(most) {
+    // Shards from elsewhere may have been made without the start token of the tokeniser's post-processor.
+    const Tokens opening = tokenizer_.opening(end_);
+    try {
+      if (!opening.empty()) frames_ = !std::ranges::search(opened.corpus().validation.at(0), opening).empty();
+    } catch (const Error&) {
+      frames_ = true;  // With the data gone, the tokeniser's word stands.
+    }
+  }
+
+  bool add(std::string text) override {
+    if (text.empty()) return true;
+    std::vector<Token> document = tokenizer_.encode(text);
+    frames_ ? tokenizer_.frame(document, end_) : document.push_back(end_);
+    return append(document);
+  }
+
+  bool add_tokens(const std::vector<int64_t>& ids) override {
+    const Document document =
+        Encoder(std::max<int64_t>(tokenizer_.vocab(), end_ + 1), std::to_string(end_)).from_ids(ids);
+    return document.text.empty() || append(document.tokens);
+  }
+
+  void add_bad(const std::string& fault) override { throw Error(fault); }
+  void add_null() override {}
+  void report_position(int64_t /*bytes*/) override {}
+  void report_repair() override {}
+
+  bool wants_more() const { return std::ssize(tokens) < most_; }
+
+  std::vector<Token> tokens;
+
+ private:
+  bool append(Tokens document) {
+    tokens.insert(tokens.end(), document.begin(), document.end());
+    return wants_more();
+  }
+
+  const Tokenizer& tokenizer_;
+  Token end_;
+  int64_t most_;
+  bool frames_ = true;
+};
+
+/// The extension gives the format, and a file of no known extension is text.
+std::vector<Input> inputs_of(const Registry& registry, const Arguments& arguments) {
+  const std::string& file = arguments.text("file");
+  std::string format = arguments.has("format") ? arguments.text("format") : "";
+  if (format.empty() && !fs::is_directory(file) && format_by_extension(registry, file).empty()) {
+    fmt::print(stderr, "Reading {} as plain text; --format says otherwise.\n", printable(file));
+    format = "text";
+  }
   std::map<std::string, std::string> options;
-  if (format == "text") options["separator"] = "file";
   for (const char* name : {"field", "separator"}) {
     if (arguments.has(name)) options[name] = arguments.text(name);
   }
-  ScoredText text{arguments.text("file")};
-  read_documents(opened.registry(), {text.name}, format, options, [&](const std::string& document) {
-    std::ranges::copy(opened.tokenizer().encode(document), std::back_inserter(text.tokens));
-    text.tokens.push_back(opened.shape().end_token);
-    return std::ssize(text.tokens) < most;
-  });
+  Inputs inputs = find_inputs(registry, {file}, format, options);
+  if (!inputs.skipped.empty()) {
+    fmt::print(stderr, "warning: files of no known format are left out, such as {}\n",
+               printable(inputs.skipped[0].string()));
+  }
+  for (Input& input : inputs.files) {
+    const bool is_text = (format.empty() ? format_by_extension(registry, input.path) : format) == "text";
+    if (is_text && !arguments.has("separator")) input.settings.set("separator", std::string("file"));
+  }
+  return std::move(inputs.files);
+}
+
+ScoredText file_text(OpenModel& opened, const Arguments& arguments, int64_t most) {
+  TokenGatherer gatherer(opened, most);
+  for (const Input& input : inputs_of(opened.registry(), arguments)) {
+    if (gatherer.wants_more()) input.format.read(input.settings, input.path, gatherer);
+  }
+  ScoredText text{arguments.text("file"), std::move(gatherer.tokens)};
   if (text.tokens.empty()) throw Error(fmt::format("{} has no text", printable(text.name)));
   text.tokens.resize(std::min(most, std::ssize(text.tokens)));
   text.bytes = opened.tokenizer().count_bytes(text.tokens);
@@ -179,14 +247,16 @@ Command eval_command() {
                      "\nA model relies on the memory that it was trained with, so switching that off costs more than\n"
                      "never having had it. --baseline compares with a run that never had it.",
           .example = "memgrid eval 3fa9 --baseline 77c0",
-          .flags = model_flags({{"file", "FILE", "score this file instead of the validation set"},
-                                {"format", "NAME", "of the file: text, jsonl, parquet or your own", "text"},
-                                {"separator", "TEXT", "what ends a document in text; by default only the file's end"},
-                                {"field", "NAME", "the JSON field or Parquet column of the text"},
-                                {"tokens", "N", "score only the first N tokens"},
-                                {"baseline", "RUN", "another model to compare with"},
-                                {"order", "N", "of the n-grams, 1 to 5; may be repeated (default 2 and 3)", "", true},
-                                data_flag()}),
+          .flags = model_flags(
+              {{"file", "FILE", "score this file instead of the validation set"},
+               {"format", "NAME",
+                "of the file: text, jsonl, parquet, arrow or your own (default: by its extension, or else text)"},
+               {"separator", "TEXT", "what ends a document in text; by default only the file's end"},
+               {"field", "NAME", "the field or column of the text or token ids"},
+               {"tokens", "N", "score only the first N tokens"},
+               {"baseline", "RUN", "another model to compare with"},
+               {"order", "N", "of the n-grams, 1 to 5; may be repeated (default 2 and 3)", "", true},
+               data_flag()}),
           .run = eval_cli::run};
 }
 

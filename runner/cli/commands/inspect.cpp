@@ -121,7 +121,7 @@ View text_view(OpenModel& opened, const Arguments& arguments) {
   const fs::path out = output_file(arguments, opened, "text.html");
   const TextReading reading = read_with_memory(
       opened, arguments.has("text") ? arguments.text("text")
-                                    : read_text_file(opened.registry(), arguments.text("file"), kMostTextBytes));
+                                    : read_first_document(opened.registry(), arguments.text("file"), kMostTextBytes));
   write_output(out, text_page(opened, reading));
   View view{{{"page", out.string()}}};
   for (size_t i = 0; i < reading.tokens.size(); ++i) {
@@ -165,21 +165,22 @@ int run(const Arguments& arguments) {
 namespace memgrid {
 
 Command inspect_command() {
-  return {.name = "inspect",
-          .summary = "Show what a model's feed-forward units and table rows hold",
-          .operands = "RUN",
-          .details = std::string(kRunHelp) + "\nWith no option it shows how sparse each layer's activations are.",
-          .example = "memgrid inspect 3fa9 --ngram \" New York\"",
-          .flags = model_flags({{"layer", "L", "a feed-forward layer, counted from 0"},
-                                {"unit", "U", "a unit of that layer: its contexts, and the tokens that it promotes"},
-                                {"ngram", "TEXT", "the rows read at its last token, and the n-grams that share them"},
-                                {"text", "TEXT", "write a page with each token coloured by gain and by gate"},
-                                {"file", "FILE", "the same for a text file"},
-                                {"out", "FILE", "the page (default RESULTS/models/RUN/text.html)"},
-                                {"top", "N", "the length of each list", "10"},
-                                {"tokens", "N", "of training text to scan (default 1e5, and 2e6 for --ngram)"},
-                                data_flag()}),
-          .run = inspect_cli::run};
+  return {
+      .name = "inspect",
+      .summary = "Show what a model's feed-forward units and table rows hold",
+      .operands = "RUN",
+      .details = std::string(kRunHelp) + "\nWith no option it shows how sparse each layer's activations are.",
+      .example = "memgrid inspect 3fa9 --ngram \" New York\"",
+      .flags = model_flags({{"layer", "L", "a feed-forward layer, counted from 0"},
+                            {"unit", "U", "a unit of that layer: its contexts, and the tokens that it promotes"},
+                            {"ngram", "TEXT", "the rows read at its last token, and the n-grams that share them"},
+                            {"text", "TEXT", "write a page with each token coloured by gain and by gate"},
+                            {"file", "FILE", "the same for a text file, or for the first document of JSONL or Parquet"},
+                            {"out", "FILE", "the page (default RESULTS/models/RUN/text.html)"},
+                            {"top", "N", "the length of each list", "10"},
+                            {"tokens", "N", "of training text to scan (default 1e5, and 2e6 for --ngram)"},
+                            data_flag()}),
+      .run = inspect_cli::run};
 }
 
 }  // namespace memgrid

@@ -5,6 +5,7 @@
 #include "checks/plugin_report.hpp"
 #include "checks/scaffold.hpp"
 #include "cli/command.hpp"
+#include "prepare/inputs.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "train/run_spec.hpp"
@@ -37,8 +38,10 @@ Json describe(const Schema& schema) {
 }
 
 Json describe(const LoadedPlugin& plugin) {
-  return {{"name", plugin.name},       {"kind", to_string(plugin.kind())}, {"version", plugin.version},
-          {"summary", plugin.summary}, {"file", plugin.file.string()},     {"options", describe(plugin.options)}};
+  Json json{{"name", plugin.name},       {"kind", to_string(plugin.kind())}, {"version", plugin.version},
+            {"summary", plugin.summary}, {"file", plugin.file.string()},     {"options", describe(plugin.options)}};
+  if (const std::string lack = unmet_requirement(plugin); !lack.empty()) json["unavailable"] = lack;
+  return json;
 }
 
 void print_options(const Schema& schema) {
@@ -58,6 +61,8 @@ void print_options(const Schema& schema) {
 
 void print_plugin(const LoadedPlugin& plugin) {
   fmt::print("{} ({}): {}\n", printable(plugin.name), to_string(plugin.kind()), printable(plugin.summary));
+  if (const std::string lack = unmet_requirement(plugin); !lack.empty())
+    fmt::print("  Not available: {}.\n", printable(lack));
   print_options(plugin.options);
 }
 
@@ -98,6 +103,9 @@ int create(const Registry& registry, const std::string& name, const Arguments& a
 }
 
 int check(const Registry& registry, const std::string& name, const Arguments& arguments) {
+  if (const std::string lack = unmet_requirement(named(registry, name)); !lack.empty()) {
+    throw Error(printable(fmt::format("{} is not available: {}", name, lack)));
+  }
   const std::string sample = arguments.has("sample") ? arguments.text("sample") : "";
   return check_plugin(registry, named(registry, name), arguments.texts("set"), sample) ? 0 : 1;
 }

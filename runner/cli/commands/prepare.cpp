@@ -5,6 +5,7 @@
 
 #include "cli/command.hpp"
 #include "data/parallel.hpp"
+#include "support/files.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
 
@@ -27,6 +28,7 @@ class ProgressBar {
   }
 
   void update(const PrepareProgress& progress) {
+    if (!progress.skipped_record.empty()) return show_skipped(progress.skipped_record);
     if (progress.is_training_tokenizer) return show("Training the tokeniser...");
     if (since_shown_.seconds() < (is_terminal_ ? 0.1 : 15)) return;
     const std::string counts =
@@ -39,6 +41,11 @@ class ProgressBar {
   }
 
  private:
+  void show_skipped(const std::string& fault) {
+    constexpr int64_t kMostShown = 10;
+    if (++skipped_ <= kMostShown) fmt::print(stderr, "{}Skipping {}\n", is_terminal_ ? "\r\033[K" : "", fault);
+  }
+
   void show(const std::string& line) {
     fmt::print(stderr, "{}{}{}", is_terminal_ ? "\r\033[K" : "", line, is_terminal_ ? "" : "\n");
     since_shown_ = {};
@@ -47,6 +54,7 @@ class ProgressBar {
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   int64_t max_tokens_;
   int64_t total_bytes_ = 0;
+  int64_t skipped_ = 0;
   Stopwatch since_shown_;
 };
 
@@ -67,20 +75,27 @@ PrepareOptions options_of(const Arguments& arguments) {
   if (arguments.has("vocab") && arguments.has("tokenizer")) {
     throw Error("--vocab sizes a new tokeniser, so it cannot go with --tokenizer");
   }
+  const bool takes_ids_alone = arguments.has("end-token") && !arguments.has("tokenizer");
+  if (takes_ids_alone && !arguments.has("vocab")) {
+    throw Error("--end-token goes with --tokenizer, or with --vocab for documents that are token ids");
+  }
   const int64_t threads = arguments.has("threads") ? arguments.count("threads", {1, 4096}) : usable_cores();
   return {.out = arguments.text("out"),
           .tokenizer = arguments.has("tokenizer") ? arguments.text("tokenizer") : "",
-          .vocab = arguments.has("vocab") ? arguments.count("vocab", {264, 65536}) : kDefaultVocab,
+          .end_token = arguments.has("end-token") ? arguments.text("end-token") : "",
+          .vocab =
+              arguments.has("vocab") ? arguments.count("vocab", {takes_ids_alone ? 2.0 : 264.0, 65536}) : kDefaultVocab,
           .sample_bytes = arguments.count("sample-bytes", {1000, 5e7}),
           .validation_bytes = arguments.count("validation-bytes", {1, 1e8}),
           .max_tokens = arguments.has("max-tokens") ? arguments.count("max-tokens", {1}) : INT64_MAX,
           .shard_tokens = arguments.count("shard-tokens", {1000, 2e9}),
-          .threads = std::min(threads, kMostThreads)};
+          .threads = std::min(threads, kMostThreads),
+          .skips_bad_records = arguments.has("skip-bad")};
 }
 
 std::vector<std::string> summary_row(const std::string& name, const Manifest::Part& part) {
-  return {name, with_commas(part.documents), with_commas(part.bytes), with_commas(part.tokens),
-          part.tokens == 0 ? "" : fmt::format("{:.4f}", static_cast<double>(part.bytes) / part.tokens)};
+  return {name, with_commas(part.documents), part.bytes == 0 ? "" : with_commas(part.bytes), with_commas(part.tokens),
+          part.bytes == 0 ? "" : fmt::format("{:.4f}", static_cast<double>(part.bytes) / part.tokens)};
 }
 
 void print_summary(const Manifest& manifest, const PrepareOptions& options) {
@@ -90,13 +105,24 @@ void print_summary(const Manifest& manifest, const PrepareOptions& options) {
   fmt::print("Left out: {} empty and {} null documents, and {} late copies of validation documents.\n",
              with_commas(manifest.empty_documents), with_commas(manifest.null_documents),
              with_commas(manifest.validation_copies));
-  fmt::print("Wrote {}, with a vocabulary of {}.\n", printable(options.out.string()), with_commas(manifest.vocab));
+  fmt::print("Wrote {}, with a vocabulary of {} and the end token {}.\n", printable(options.out.string()),
+             with_commas(manifest.vocab), manifest.end_token);
 }
 
 void print_warnings(const Manifest& manifest, const PrepareOptions& options) {
   const auto warn = [](const std::string& message) { fmt::print(stderr, "warning: {}\n", message); };
   if (options.tokenizer.empty() && manifest.vocab < options.vocab) {
     warn(fmt::format("the text is too short for a vocabulary of {}", with_commas(options.vocab)));
+  }
+  if (manifest.tokenizer.empty()) warn("without a tokeniser, scores will be in nats per token");
+  if (const int64_t skipped = manifest.skipped_records; skipped > 0) {
+    const int64_t kept = manifest.train.documents + manifest.validation.documents;
+    warn(fmt::format("bad records were left out: {}, beside {} documents kept", with_commas(skipped),
+                     with_commas(kept)));
+  }
+  if (manifest.repaired_documents > 0) {
+    warn(fmt::format("documents with U+FFFD in place of half a surrogate pair: {}",
+                     with_commas(manifest.repaired_documents)));
   }
   if (manifest.altered_documents > 0) {
     warn(
@@ -111,16 +137,22 @@ void print_warnings(const Manifest& manifest, const PrepareOptions& options) {
   }
 }
 
+void print_left_out(const std::vector<fs::path>& files, const std::string& kind) {
+  constexpr size_t kMostNames = 5;
+  if (files.empty()) return;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(files.size(), kMostNames); ++i) names.push_back(printable(files[i].string()));
+  fmt::print(stderr, "Skipping {} {}: {}{}\n", files.size() == 1 ? "a file" : with_commas(std::ssize(files)) + " files",
+             kind, fmt::join(names, ", "), files.size() > kMostNames ? ", ..." : "");
+}
+
 int run(const Arguments& arguments) {
   const PrepareOptions options = options_of(arguments);
   const Registry registry(arguments.plugin_folders());
   const std::string format = arguments.has("format") ? arguments.text("format") : "";
   const Inputs inputs = find_inputs(registry, arguments.operands(), format, format_options(arguments));
-  if (!inputs.skipped.empty()) {
-    fmt::print(stderr, "Skipping {} of no known format, such as {}.\n",
-               inputs.skipped.size() == 1 ? "a file" : with_commas(std::ssize(inputs.skipped)) + " files",
-               printable(inputs.skipped[0].string()));
-  }
+  print_left_out(inputs.metadata, "of metadata");
+  print_left_out(inputs.skipped, "of no known format");
   const Manifest manifest = [&] {
     ProgressBar bar(inputs.files, options.max_tokens);
     return prepare(inputs.files, options, [&](const PrepareProgress& progress) { bar.update(progress); });
@@ -135,29 +167,35 @@ int run(const Arguments& arguments) {
 namespace memgrid {
 
 Command prepare_command() {
-  return {.name = "prepare",
-          .summary = "Turn documents into token shards",
-          .operands = "INPUT...",
-          .details =
-              "An INPUT is a file, a folder, or - for standard input. Files are text (.txt), JSON Lines (.jsonl) or\n"
-              "Parquet (.parquet), and the first two may be compressed with gzip or zstd. One document in 50 goes\n"
-              "to validation, by a hash of its text. A failure leaves the earlier data in DIR as it was.",
-          .example = "memgrid prepare fineweb-edu/ --out data/fineweb-edu --max-tokens 1e9",
-          .flags = {{"out", "DIR", "the folder for the shards, the tokeniser and the manifest"},
-                    {"vocab", "N",
-                     fmt::format("the size of the tokeniser to train (default {})", prepare_cli::kDefaultVocab)},
-                    {"tokenizer", "FILE", "use this SentencePiece model or byte-level tokenizer.json, and train none"},
-                    {"max-tokens", "N", "take at most so many training tokens, in whole documents"},
-                    {"format", "NAME", "read every input with this plugin: text, jsonl, parquet or your own"},
-                    {"field", "NAME", "the JSON field or Parquet column of the text (default text)"},
-                    {"separator", "TEXT",
-                     "what ends a document in plain text: blank-line (the default), line, file, or a marker"},
-                    {"set", "KEY=VALUE", "set another option of a format's plugin; may be repeated", "", true},
-                    {"validation-bytes", "N", "the validation set is full at so much text", "5e6"},
-                    {"sample-bytes", "N", "train the tokeniser on so much of the first training text", "1e7"},
-                    {"shard-tokens", "N", "start another shard after so many tokens", "1e9"},
-                    {"threads", "N", "encode on so many threads (default: one for each core)"}},
-          .run = prepare_cli::run};
+  return {
+      .name = "prepare",
+      .summary = "Turn documents into token shards",
+      .operands = "INPUT...",
+      .details =
+          "An INPUT is a file, a folder, or - for standard input. Files are text (.txt), JSON Lines (.jsonl),\n"
+          "Parquet (.parquet) or Arrow (.arrow), and the first two may be compressed with gzip or zstd. A document\n"
+          "is text, or a list of token ids. One in 50 goes to validation, by a hash of its text. A failure leaves\n"
+          "the earlier data in DIR as it was.",
+      .example = "memgrid prepare fineweb-edu/ --out data/fineweb-edu --max-tokens 1e9",
+      .flags = {{"out", "DIR", "the folder for the shards, the tokeniser and the manifest"},
+                {"vocab", "N",
+                 fmt::format("the size of the tokeniser to train (default {}), or of the token ids' vocabulary",
+                             prepare_cli::kDefaultVocab)},
+                {"tokenizer", "FILE", "use this SentencePiece model or tokenizer.json, and train none"},
+                {"end-token", "TOKEN",
+                 "the name or number of the token that ends a document (default: the tokeniser's)"},
+                {"max-tokens", "N", "take at most so many training tokens, in whole documents"},
+                {"format", "NAME", "read every input with this plugin: text, jsonl, parquet, arrow or your own"},
+                {"field", "NAME", "the field or column of the text or token ids (default text)"},
+                {"skip-bad", "", "leave out and count the lines or rows that cannot be read, and go on"},
+                {"separator", "TEXT",
+                 "what ends a document in plain text: blank-line (the default), line, file, or a marker"},
+                {"set", "KEY=VALUE", "set another option of a format's plugin; may be repeated", "", true},
+                {"validation-bytes", "N", "the validation set is full at so much text", "5e6"},
+                {"sample-bytes", "N", "train the tokeniser on so much of the first training text", "1e7"},
+                {"shard-tokens", "N", "start another shard after so many tokens", "1e9"},
+                {"threads", "N", "encode on so many threads (default: one for each core)"}},
+      .run = prepare_cli::run};
 }
 
 }  // namespace memgrid

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "data/shard.hpp"
+
+namespace memgrid {
+
+struct Shards {
+  std::vector<Shard> train;
+  std::vector<Shard> validation;
+  /// For each training and then each validation shard: where its index, if it has one, ends its documents.
+  std::vector<std::vector<int64_t>> document_ends;
+  /// What had to be assumed or left out.
+  std::vector<std::string> warnings;
+
+  std::vector<Shard*> all();
+};
+
+/// Finds and opens the shards of a folder that has no manifest. With `holdout_tokens`, none is for validation.
+Shards open_foreign_shards(const Settings& settings);
+
+}  // namespace memgrid
