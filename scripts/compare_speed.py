@@ -2,6 +2,7 @@
 """Time a step of memgrid and of the PyTorch reference in turn, and print their ratios.
 
 The data folder needs train.bin and val.bin, with a vocabulary of 8,192. Nothing else should be running.
+On a CPU in bf16, the reference runs in both precisions, and the faster counts.
 """
 
 import argparse
@@ -16,6 +17,12 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+AVX2_ONLY = {
+    "MEMGRID_CPU_VECTORS": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
 
 
 def measure(command: list[str], environment: dict[str, str]) -> dict[str, Any]:
@@ -38,11 +45,15 @@ def main() -> None:
     parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--rows", type=int, default=2**18)
     parser.add_argument("--precision", default="auto", choices=["auto", "f32", "bf16"], help="memgrid's")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--memgrid", default=str(ROOT / "build/bin/memgrid"))
     args = parser.parse_args()
 
-    ours, theirs = [], []
+    if args.avx2:
+        os.environ.update(AVX2_ONLY)
+    ours = []
+    by_precision: dict[str, list[dict[str, Any]]] = {}
     with tempfile.TemporaryDirectory() as folder:
         experiment = Path(folder) / "speed.toml"
         experiment.write_text(
@@ -57,11 +68,19 @@ def main() -> None:
             mode = "mode=graph" if on_gpu else "mode=compile"
             sizes = [f"width={args.width}", f"context={args.context}", f"rows={args.rows}"]
             reference = [sys.executable, str(ROOT / "scripts/reference/reference.py"), "bench", str(args.data)]
-            theirs.append(measure([*reference, mode, *sizes], {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""}))
+            for precision in ["bf16"] if on_gpu else sorted({"f32", ours[0]["precision"]}):
+                command = [*reference, mode, *sizes, f"precision={precision}"]
+                timed = measure(command, {} if on_gpu else {"CUDA_VISIBLE_DEVICES": ""})
+                by_precision.setdefault(precision, []).append(timed)
 
+    medians = {name: statistics.median(run["ms_per_step"] for run in runs) for name, runs in by_precision.items()}
+    fastest = min(medians, key=medians.__getitem__)
+    theirs = by_precision[fastest]
     libraries = ", ".join(f"{name} {number}" for name, number in ours[0]["versions"].items())
     print(f"{ours[0]['device_name']}, {len(os.sched_getaffinity(0))} cores; {libraries}; PyTorch {version('torch')}")
-    print(f"{' '.join(sizes)}; memgrid in {ours[0]['precision']}, the reference with {mode}")
+    print(f"{' '.join(sizes)}; memgrid in {ours[0]['precision']}, the reference with {mode} in {fastest}")
+    for name in medians.keys() - {fastest}:
+        print(f"The reference is slower in {name}: {medians[name]:.4g} ms a step")
     for label, key, unit in (("ms a step", "ms_per_step", 1.0), ("peak host GB", "peak_bytes", 1e9)):
         mine, other = ([run[key] / unit for run in runs] for runs in (ours, theirs))
         ratio = statistics.median(other) / statistics.median(mine)

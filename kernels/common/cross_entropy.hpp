@@ -15,10 +15,23 @@ struct CrossEntropy {
 
   int64_t items() const { return grid.rows; }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(logits, kNarrow);
+    visit(losses, kWide);
+    visit(dlosses, kWide);
+    visit(dlogits, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
+    score(team, row, logits + row * stride);
+  }
+
+  /// x is the row's logits, or a copy of them.
+  template <class Team>
+  MEMGRID_SHARED void score(Team team, int64_t row, Floats x) const {
     constexpr float kLowest = -3e38F;
-    const Floats x = logits + row * stride;
     const int64_t target = targets[row];
     const float wanted = target < 0 ? 0 : x.get(target);
     Pack peaks = splat(kLowest);

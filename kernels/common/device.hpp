@@ -29,6 +29,7 @@ struct DeviceInfo {
   std::string name;
   std::string selector;  ///< For a GPU, the value of CUDA_VISIBLE_DEVICES that shows it alone.
   int64_t memory_bytes = 0;
+  bool is_exclusive = false;  ///< Whether only one process at a time may use it.
 };
 
 struct DeviceSurvey {
@@ -40,6 +41,7 @@ struct DeviceSurvey {
 struct DeviceOptions {
   int threads = 0;                    ///< For the CPU; 0 takes every core that the process may use.
   std::filesystem::path tuning_file;  ///< Where timed choices of kernel are kept, so that a resumed run repeats them.
+  std::map<std::string, std::string> choices;  ///< Between a GPU's kernels; see alternatives.hpp.
 };
 
 /// Memory that kernels can address, aligned to 256 bytes. It must not outlive its device.
@@ -75,13 +77,15 @@ class Device {
   virtual std::unique_ptr<Executable> compile(std::span<const kernels::Launch> launches) = 0;
 };
 
-inline constexpr uint32_t kBackEndVersion = 1;
+inline constexpr uint32_t kBackEndVersion = 2;
 
 /// A back end's module exports one of these as `memgrid_back_end`.
 struct BackEnd {
   uint32_t version;
   DeviceSurvey (*survey)();
   std::unique_ptr<Device> (*open)(const DeviceOptions& options);
+  /// Optional. Lets other processes have a device that this one has used, and has closed.
+  void (*release)() = nullptr;
 };
 
 }  // namespace memgrid

@@ -91,6 +91,12 @@ struct Map {
 
   int64_t items() const { return divide_up(size, kChunk); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kWide);
+    visit(out, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     each_in_chunk(team, size, item,
@@ -133,6 +139,13 @@ struct Combine {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(a.data, kNarrow);
+    visit(b.data, kNarrow);
+    visit(out, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
@@ -167,14 +180,21 @@ struct SwiGlu {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kNarrow);
+    visit(out, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       const int64_t at = 2 * row * grid.width + column;
-      const Pack a = x.load(at, n);
-      out.store(row * grid.width + column, n, a * logistic(a) * x.load(at + grid.width, n));
+      out.store(row * grid.width + column, n, of(x.load(at, n), x.load(at + grid.width, n)));
     });
   }
+
+  MEMGRID_SHARED static Pack of(const Pack& a, const Pack& b) { return a * logistic(a) * b; }
 };
 
 /// dx may be x.
@@ -184,17 +204,30 @@ struct SwiGluGradient {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kNarrow);
+    visit(dy, kNarrow);
+    visit(dx, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       const int64_t at = 2 * row * grid.width + column;
-      const Pack a = x.load(at, n);
-      const Pack b = x.load(at + grid.width, n);
-      const Pack s = logistic(a);
-      const Pack scaled = dy.load(row * grid.width + column, n) * s;
-      dx.store(at, n, scaled * b * (1.0F + a * (1.0F - s)));
-      dx.store(at + grid.width, n, scaled * a);
+      const Halves halves = of({x.load(at, n), x.load(at + grid.width, n)}, dy.load(row * grid.width + column, n));
+      dx.store(at, n, halves.a);
+      dx.store(at + grid.width, n, halves.b);
     });
+  }
+
+  struct Halves {
+    Pack a, b;
+  };
+  MEMGRID_SHARED static Halves of(const Halves& input, const Pack& gradient) {
+    const Pack s = logistic(input.a);
+    const Pack scaled = gradient * s;
+    return {scaled * input.b * (1.0F + input.a * (1.0F - s)), scaled * input.a};
   }
 };
 

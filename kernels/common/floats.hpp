@@ -4,8 +4,8 @@
 
 namespace memgrid::kernels {
 
-/// Real numbers in memory, as f32 or bf16. The type is a run-time flag, tested once a pack, so one compiled
-/// kernel serves every mix of types. Arithmetic is always f32.
+/// Real numbers in memory, as f32 or bf16. The type is a flag, so one body serves every mix of types;
+/// known_types.hpp makes it a constant. Arithmetic is always f32.
 struct Floats {
   void* data = nullptr;
   bool is_narrow = false;
@@ -33,19 +33,14 @@ struct Floats {
     if (count == kPack && fits_whole_pack((*this + at).data)) {
       return is_narrow ? load_pack(halves() + at) : load_pack(wide() + at);
     }
-    Pack p{};
-    // A fixed trip count keeps the lanes in a GPU's registers.
-    for (int i = 0; i < kPack; ++i) p[i] = i < count ? get(at + i) : 0.0F;
-    return p;
+    return is_narrow ? load_part(halves() + at, count) : load_part(wide() + at, count);
   }
 
   MEMGRID_SHARED void store(int64_t at, int count, const Pack& p) const {
     if (count == kPack && fits_whole_pack((*this + at).data)) {
       return is_narrow ? store_pack(halves() + at, p) : store_pack(wide() + at, p);
     }
-    for (int i = 0; i < kPack; ++i) {
-      if (i < count) set(at + i, p[i]);
-    }
+    is_narrow ? store_part(halves() + at, count, p) : store_part(wide() + at, count, p);
   }
 };
 

@@ -10,6 +10,8 @@
 #include "common/calls.hpp"
 #include "common/cross_entropy.hpp"
 #include "common/elementwise.hpp"
+#include "common/hashing.hpp"
+#include "common/head.hpp"
 #include "common/norm.hpp"
 #include "common/reductions.hpp"
 #include "common/selection.hpp"
@@ -27,16 +29,32 @@ concept Body = requires(const Kind& body) {
   body.items();
 };
 
-using Kernel = std::variant<Matmul, Attention, AttentionGradient, SortIndices, HostCall,            //
-                            Fill, Map, MapGradient, Combine, CopyColumns, SwiGlu, SwiGluGradient,   //
-                            RowSums, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,                //
-                            RmsNorm, RmsNormGradient, CrossEntropy,                                 //
-                            Rope, CachedAttention, Convolve, CachedConvolve, ConvolveTapsGradient,  //
-                            Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,                 //
-                            TopColumns, Take, TakeGradient, IndexArithmetic,                        //
-                            Softmax, Outer, WeightedSum, PartDots,                                  //
-                            Locate, CopyRows, Mirror,                                               //
+using Kernel = std::variant<Matmul, Attention, AttentionGradient, HeadGradient, SortIndices, HostCall,  //
+                            Fill, Map, MapGradient, Combine, CopyColumns, SwiGlu, SwiGluGradient,       //
+                            RowSums, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,                    //
+                            RmsNorm, RmsNormGradient, CrossEntropy,                                     //
+                            Rope, CachedAttention, Convolve, CachedConvolve, ConvolveTapsGradient,      //
+                            HashNgrams, Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,         //
+                            TopColumns, Take, TakeGradient, IndexArithmetic,                            //
+                            Softmax, Outer, WeightedSum, PartDots,                                      //
+                            Locate, CopyRows, Mirror,                                                   //
                             AdamW, RowSecondMoment, Stack, MovingAverage, Descend>;
+
+/// How a launch may share a kernel with the one before it; see merging.hpp. Ignoring this changes only the rounding.
+enum class Merge {
+  kNone,
+  kGroup,         ///< It is of the same kind, and independent.
+  kEpilogue,      ///< It takes that product's result.
+  kSoleEpilogue,  ///< Likewise, and nothing else does, so the result need not be stored.
+  kChain,         ///< It is a product that goes on with the rows that the launches before it have finished.
+};
+
+/// A tensor that an op has finished, and that is not its scratch memory.
+struct Result {
+  enum class Type { kF32, kBf16, kIndex };
+  std::span<std::byte> bytes;
+  Type type;
+};
 
 /// Launches take effect in order. Two may overlap unless one writes what the other reads or writes.
 struct Launch {
@@ -45,6 +63,8 @@ struct Launch {
   std::vector<std::span<const std::byte>> reads;
   std::vector<std::span<const std::byte>> writes;  ///< These may be read as well.
   bool in_background = false;                      ///< See Op::runs_in_background().
+  Merge merge = Merge::kNone;
+  std::vector<Result> results;  ///< Of an op's last launch: what two devices must agree on.
 };
 
 }  // namespace memgrid::kernels

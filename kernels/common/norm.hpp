@@ -6,12 +6,25 @@ namespace memgrid::kernels {
 
 inline constexpr float kNormEpsilon = 1e-5F;
 
+/// One over a row's root mean square, from this lane's share of its squares.
+template <class Team>
+MEMGRID_SHARED float inverse_rms(Team team, const Pack& squares, int64_t width) {
+  return 1 / sqrtf(team.sum(total(squares)) / static_cast<float>(width) + kNormEpsilon);
+}
+
 /// An item is a row. Its second pass finds the row in cache.
 struct RmsNorm {
   Floats x, gain, out;
   Grid grid;
 
   int64_t items() const { return grid.rows; }
+
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kWide);
+    visit(gain, kWide);
+    visit(out, kNarrow);
+  }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
@@ -21,7 +34,7 @@ struct RmsNorm {
       const Pack value = x.load(first + at, n);
       squares += value * value;
     });
-    const float scale = 1 / sqrtf(team.sum(total(squares)) / static_cast<float>(grid.width) + kNormEpsilon);
+    const float scale = inverse_rms(team, squares, grid.width);
     each_pack(team, grid.width,
               [&](int64_t at, int n) { out.store(first + at, n, x.load(first + at, n) * scale * gain.load(at, n)); });
   }
@@ -37,6 +50,17 @@ struct RmsNormGradient {
 
   int64_t items() const { return divide_up(grid.rows, kRows); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kWide);
+    visit(gain, kWide);
+    visit(dy, kNarrow);
+    visit(plus, kWide);
+    visit(dx, kWide);
+    visit(gain_parts, kWide);
+    visit(dx_copy, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     const Floats part = gain_parts + item * grid.width;
@@ -50,7 +74,7 @@ struct RmsNormGradient {
         squares += value * value;
         overlaps += value * dy.load(first + at, n) * gain.load(at, n);
       });
-      const float scale = 1 / sqrtf(team.sum(total(squares)) / width + kNormEpsilon);
+      const float scale = inverse_rms(team, squares, grid.width);
       const float along = team.sum(total(overlaps)) * scale * scale / width;
       each_pack(team, grid.width, [&](int64_t at, int n) {
         const Pack value = x.load(first + at, n);

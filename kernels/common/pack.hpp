@@ -1,7 +1,7 @@
 #pragma once
 
-// Eight floats that are loaded, computed on and stored together: one vector register on a CPU, and one or two
-// 128-bit accesses by a GPU thread. Kernel bodies are written in packs once, and run well on both.
+// Floats that are loaded, computed on and stored together: one vector register on a CPU, and one or two 128-bit
+// accesses by a GPU thread. Kernel bodies are written in packs once, and run well on both.
 
 #include <cmath>
 #include <cstdint>
@@ -15,7 +15,12 @@
 
 namespace memgrid::kernels {
 
+// The AVX-512 back end defines this. No body's members depend on it, so the runner need not know.
+#ifdef MEMGRID_WIDE_PACKS
+inline constexpr int kPack = 16;
+#else
 inline constexpr int kPack = 8;
+#endif
 
 template <class To, class From>
 MEMGRID_SHARED To same_bits(const From& from) {
@@ -43,4 +48,36 @@ MEMGRID_SHARED int64_t divide_up(int64_t count, int64_t part) { return (count + 
 #include "common/pack_scalar.hpp"
 #else
 #include "common/pack_vector.hpp"
+#endif
+
+#if !defined(MEMGRID_WIDE_PACKS) || !defined(__AVX512F__)
+namespace memgrid::kernels {
+
+// The first `count` lanes, one at a time. A fixed trip count keeps the lanes in a GPU's registers.
+
+MEMGRID_SHARED Pack load_part(const float* from, int count) {
+  Pack p{};
+  for (int i = 0; i < kPack; ++i) p[i] = i < count ? from[i] : 0.0F;
+  return p;
+}
+
+MEMGRID_SHARED Pack load_part(const uint16_t* from, int count) {
+  Pack p{};
+  for (int i = 0; i < kPack; ++i) p[i] = i < count ? widen(from[i]) : 0.0F;
+  return p;
+}
+
+MEMGRID_SHARED void store_part(float* to, int count, const Pack& p) {
+  for (int i = 0; i < kPack; ++i) {
+    if (i < count) to[i] = p[i];
+  }
+}
+
+MEMGRID_SHARED void store_part(uint16_t* to, int count, const Pack& p) {
+  for (int i = 0; i < kPack; ++i) {
+    if (i < count) to[i] = narrow(p[i]);
+  }
+}
+
+}  // namespace memgrid::kernels
 #endif

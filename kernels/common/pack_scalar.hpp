@@ -63,6 +63,11 @@ MEMGRID_SHARED Pack exponential(const Pack& p) {
 #endif
 }
 
+/// What storing in bf16 would leave.
+MEMGRID_SHARED Pack rounded(const Pack& p) {
+  return by_lane([&](int i) { return widen(narrow(p[i])); });
+}
+
 /// A GPU faults on a 128-bit access that is not aligned to its size.
 MEMGRID_SHARED bool fits_whole_pack(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }
 

@@ -2,21 +2,36 @@
 
 // A pack as the compiler's own vector type. Include pack.hpp, not this.
 
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
+#include <immintrin.h>
+#endif
+
 namespace memgrid::kernels {
 inline namespace vector_packs {
 
-using Pack = float __attribute__((vector_size(32)));
-using PackBits = uint32_t __attribute__((vector_size(32)));
-using NarrowPack = uint16_t __attribute__((vector_size(16)));
+using Pack = float __attribute__((vector_size(4 * kPack)));
+using PackBits = uint32_t __attribute__((vector_size(4 * kPack)));
+using NarrowPack = uint16_t __attribute__((vector_size(2 * kPack)));
 
-inline Pack splat(float x) { return Pack{x, x, x, x, x, x, x, x}; }
+inline Pack splat(float x) { return x - Pack{}; }  // Adding would turn -0 into 0, and so cost an instruction.
 inline Pack larger(Pack a, Pack b) { return a > b ? a : b; }
 inline Pack unless_negative(Pack test, Pack value) { return test <= 0 ? Pack{} : value; }
-inline float total(Pack p) { return ((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7])); }
+
+inline float total(Pack whole) {
+#ifdef MEMGRID_WIDE_PACKS
+  const auto p = __builtin_shufflevector(whole, whole, 0, 1, 2, 3, 4, 5, 6, 7) +
+                 __builtin_shufflevector(whole, whole, 8, 9, 10, 11, 12, 13, 14, 15);
+#else
+  const Pack p = whole;
+#endif
+  return ((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7]));
+}
 
 /// The first `count` lanes, and `rest` in the others.
 inline Pack first_lanes(Pack p, int count, float rest) {
-  return count == kPack ? p : Pack{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<float>(count) ? p : splat(rest);
+  Pack lanes;
+  for (int i = 0; i < kPack; ++i) lanes[i] = static_cast<float>(i);
+  return count == kPack ? p : lanes < static_cast<float>(count) ? p : splat(rest);
 }
 
 inline Pack root(Pack p) {
@@ -45,21 +60,50 @@ inline Pack load_pack(const float* from) {
   return p;
 }
 
+inline Pack widen_lanes(NarrowPack halves) {
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)  // GCC would convert each half apart.
+  return same_bits<Pack>(same_bits<PackBits>(_mm512_maskz_cvtepu16_epi32(0xFFFF, same_bits<__m256i>(halves))) << 16);
+#else
+  return same_bits<Pack>(__builtin_convertvector(halves, PackBits) << 16);
+#endif
+}
+
+inline NarrowPack narrow_lanes(Pack p) {
+  const auto bits = same_bits<PackBits>(p);
+  const PackBits rounded =
+      (bits & 0x7FFFFFFF) > 0x7F800000 ? PackBits{} + 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
+  return same_bits<NarrowPack>(_mm512_maskz_cvtepi32_epi16(0xFFFF, same_bits<__m512i>(rounded)));
+#else
+  return __builtin_convertvector(rounded, NarrowPack);
+#endif
+}
+
 inline Pack load_pack(const uint16_t* from) {
   NarrowPack halves;
   memcpy(&halves, from, sizeof halves);
-  return same_bits<Pack>(__builtin_convertvector(halves, PackBits) << 16);
+  return widen_lanes(halves);
 }
 
 inline void store_pack(float* to, Pack p) { memcpy(to, &p, sizeof p); }
 
 inline void store_pack(uint16_t* to, Pack p) {
-  const auto bits = same_bits<PackBits>(p);
-  const PackBits rounded =
-      (bits & 0x7FFFFFFF) > 0x7F800000 ? PackBits{} + 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
-  const auto halves = __builtin_convertvector(rounded, NarrowPack);
+  const NarrowPack halves = narrow_lanes(p);
   memcpy(to, &halves, sizeof halves);
 }
+
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
+// A table's rows are often half a pack wide. A masked access never touches the lanes that it leaves out.
+inline __mmask16 mask_of(int count) { return (1U << count) - 1; }
+inline Pack load_part(const float* from, int count) { return _mm512_maskz_loadu_ps(mask_of(count), from); }
+inline Pack load_part(const uint16_t* from, int count) {
+  return widen_lanes(same_bits<NarrowPack>(_mm256_maskz_loadu_epi16(mask_of(count), from)));
+}
+inline void store_part(float* to, int count, Pack p) { _mm512_mask_storeu_ps(to, mask_of(count), p); }
+inline void store_part(uint16_t* to, int count, Pack p) {
+  _mm256_mask_storeu_epi16(to, mask_of(count), same_bits<__m256i>(narrow_lanes(p)));
+}
+#endif
 
 }  // namespace vector_packs
 }  // namespace memgrid::kernels

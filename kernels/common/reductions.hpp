@@ -28,6 +28,12 @@ struct ColumnSums {
 
   int64_t items() const { return divide_up(grid.rows, kRows); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kNarrow);
+    visit(out, kWide);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t block) const {
     const int64_t end = least(grid.rows, (block + 1) * kRows);
@@ -49,8 +55,8 @@ struct ChunkSquares {
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     Pack sums{};
-    tensors.each_cell(team, item, [&](int segment, int64_t at, int n) {
-      const Pack x = tensors.data[segment].load(at, n);
+    tensors.each_cell(team, item, [&](Floats tensor, int64_t /*before*/, int64_t at, int n) {
+      const Pack x = tensor.load(at, n);
       sums += x * x;
     });
     const float sum = team.sum(total(sums));
@@ -91,6 +97,12 @@ struct UnitNorm {
   int64_t matrices, size;
 
   int64_t items() const { return matrices * divide_up(size, kChunk); }
+
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kWide);
+    visit(out, kNarrow);
+  }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {

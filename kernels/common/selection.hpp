@@ -9,13 +9,6 @@ namespace memgrid::kernels {
 /// The rows of an item in which each lane takes whole rows.
 inline constexpr int64_t kLaneRows = 32;
 
-/// Calls visit(at) for this lane's share of one stretch of `length` out of [0, size).
-template <class Team, class Visit>
-MEMGRID_SHARED void each_by_lane(Team team, int64_t size, int64_t length, int64_t item, Visit visit) {
-  const int64_t end = least(size, (item + 1) * length);
-  for (int64_t at = item * length + team.lane(); at < end; at += Team::kSize) visit(at);
-}
-
 /// The columns of each row's k largest numbers, largest first, and the earlier of equals first.
 /// A lane inserts into its row's list; most columns cost it one comparison.
 struct TopColumns {

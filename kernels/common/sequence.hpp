@@ -21,6 +21,13 @@ struct Rope {
   MEMGRID_SHARED Grid pairs() const { return {rows, x.data == out.data ? width : 3 * width / 2}; }
   int64_t items() const { return pairs().items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(x, kNarrow);
+    visit(angles, kWide);
+    visit(out, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     constexpr int64_t kHalf = kHeadWidth / 2;

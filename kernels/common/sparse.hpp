@@ -14,6 +14,12 @@ struct Gather {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(table, kWide);
+    visit(out, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
@@ -55,6 +61,13 @@ struct SumPieces {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(values, kNarrow);
+    visit(sums, kWide);
+    visit(pieces, kWide);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
@@ -74,7 +87,7 @@ struct SumPieces {
 /// Adds each run's later pieces to its first slot, and marks every other slot -1 in `unique`.
 struct JoinPieces {
   const int64_t* sorted;
-  Floats pieces, sums;
+  float *pieces, *sums;
   int64_t* unique;
   Grid grid;
 
@@ -85,13 +98,14 @@ struct JoinPieces {
     grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const bool is_first = starts_run(sorted, slot);
       if (column == 0) unique[slot] = is_first ? sorted[slot] : -1;
-      if (!is_first) return;
-      Pack sum = sums.load(slot * grid.width + column, n);
-      for (int64_t piece = slot / kRunPiece + 1;
-           piece * kRunPiece < grid.rows && sorted[piece * kRunPiece] == sorted[slot]; ++piece) {
-        sum += pieces.load(piece * grid.width + column, n);
-      }
-      sums.store(slot * grid.width + column, n, sum);
+      const auto goes_on = [&](int64_t piece) {
+        return piece * kRunPiece < grid.rows && sorted[piece * kRunPiece] == sorted[slot];
+      };
+      int64_t piece = slot / kRunPiece + 1;
+      if (!is_first || !goes_on(piece)) return;
+      Pack sum = Floats{sums}.load(slot * grid.width + column, n);
+      for (; goes_on(piece); ++piece) sum += Floats{pieces}.load(piece * grid.width + column, n);
+      Floats{sums}.store(slot * grid.width + column, n, sum);
     });
   }
 };
@@ -103,6 +117,12 @@ struct ScatterAdd {
   Grid grid;
 
   int64_t items() const { return grid.items(); }
+
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(values, kNarrow);
+    visit(dense, kWide);
+  }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {

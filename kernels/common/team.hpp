@@ -11,7 +11,7 @@
 //
 // and every lane must reach each sync, sum and max. No body uses atomics, so results repeat bit for bit.
 
-#include "common/floats.hpp"
+#include "common/known_types.hpp"
 
 namespace memgrid::kernels {
 
@@ -31,6 +31,13 @@ template <class Team, class Visit>
 MEMGRID_SHARED void each_in_chunk(Team team, int64_t size, int64_t chunk, Visit visit) {
   const int64_t first = chunk * kChunk;
   each_pack(team, least(kChunk, size - first), [&](int64_t at, int count) { visit(first + at, count); });
+}
+
+/// Calls visit(at) for this lane's share of one stretch of `length` out of [0, size).
+template <class Team, class Visit>
+MEMGRID_SHARED void each_by_lane(Team team, int64_t size, int64_t length, int64_t item, Visit visit) {
+  const int64_t end = least(size, (item + 1) * length);
+  for (int64_t at = item * length + team.lane(); at < end; at += Team::kSize) visit(at);
 }
 
 /// Rows of equal width. An item takes about a chunk of whole rows, so that narrow rows still fill a warp.
@@ -77,13 +84,16 @@ struct Segments {
 
   MEMGRID_SHARED int64_t items() const { return first_item[count]; }
 
-  /// Calls visit(segment, at, count) for this lane's packs of an item.
+  /// Calls visit(tensor, elements before it, at, count) for this lane's packs of an item.
   template <class Team, class Visit>
   MEMGRID_SHARED void each_cell(Team team, int64_t item, Visit visit) const {
     int segment = 0;
     while (item >= first_item[segment + 1]) ++segment;
-    each_in_chunk(team, first_element[segment + 1] - first_element[segment], item - first_item[segment],
-                  [&](int64_t at, int n) { visit(segment, at, n); });
+    const int64_t before = first_element[segment];
+    with_known_type(data[segment], [&](Floats tensor) {
+      each_in_chunk(team, first_element[segment + 1] - before, item - first_item[segment],
+                    [&](int64_t at, int n) { visit(tensor, before, at, n); });
+    });
   }
 };
 

@@ -17,6 +17,14 @@ struct AdamW {
 
   int64_t items() const { return grid.items(); }
 
+  template <class Visit>
+  MEMGRID_SHARED void each_operand(Visit visit) {
+    visit(parameter, kWide);
+    visit(gradient, kWide);
+    visit(first, kNarrow);
+    visit(second, kNarrow);
+  }
+
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     const float first_correction = 1 / (1 - powf(beta1, *number));
@@ -67,36 +75,39 @@ struct RowSecondMoment {
 /// Copies tensors, one after another.
 struct Stack {
   Segments tensors;
-  Floats out;
+  float* out;
 
   int64_t items() const { return tensors.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    tensors.each_cell(team, item, [&](int segment, int64_t at, int n) {
-      out.store(tensors.first_element[segment] + at, n, tensors.data[segment].load(at, n));
+    tensors.each_cell(team, item, [&](Floats tensor, int64_t before, int64_t at, int n) {
+      Floats{out}.store(before + at, n, tensor.load(at, n));
     });
   }
 };
 
-/// `clip` may be null.
+/// The average and the result hold the tensors of x one after another. `clip` may be null.
 struct MovingAverage {
-  Floats average, x, out;
-  int64_t size;
+  Segments x;
+  Floats average;
+  float* out;
   const float* clip;
   float beta;
   bool nesterov;
 
-  int64_t items() const { return divide_up(size, kChunk); }
+  int64_t items() const { return x.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     const float weight = (1 - beta) * (clip != nullptr ? *clip : 1.0F);
-    each_in_chunk(team, size, item, [&](int64_t at, int n) {
-      const Pack news = weight * x.load(at, n);
-      const Pack blend = beta * average.load(at, n) + news;
-      average.store(at, n, blend);
-      out.store(at, n, nesterov ? beta * blend + news : blend);
+    with_known_type(average, [&](Floats averages) {
+      x.each_cell(team, item, [&](Floats tensor, int64_t before, int64_t at, int n) {
+        const Pack news = weight * tensor.load(at, n);
+        const Pack blend = beta * averages.load(before + at, n) + news;
+        averages.store(before + at, n, blend);
+        Floats{out}.store(before + at, n, nesterov ? beta * blend + news : blend);
+      });
     });
   }
 };
@@ -113,10 +124,11 @@ struct Descend {
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     const float step = *rate;
-    parameters.each_cell(team, item, [&](int segment, int64_t at, int n) {
-      const Pack p = parameters.data[segment].load(at, n);
-      const Pack change = changes.load(parameters.first_element[segment] + at, n);
-      parameters.data[segment].store(at, n, p - step * (scale * change + decay * p));
+    with_known_type(changes, [&](Floats stacked) {
+      parameters.each_cell(team, item, [&](Floats parameter, int64_t before, int64_t at, int n) {
+        const Pack p = parameter.load(at, n);
+        parameter.store(at, n, p - step * (scale * stacked.load(before + at, n) + decay * p));
+      });
     });
   }
 };

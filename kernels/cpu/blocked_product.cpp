@@ -1,6 +1,5 @@
-// A product for AVX2, where oneDNN reaches about four fifths of the peak on the backward pass's shapes.
 // A block of B is packed to stay in the second-level cache. Six rows of A stay in the first while that block streams
-// past, so the result is written along its rows.
+// past, so the result is written along its rows. A tile is scaled, added to and rounded while it is in registers.
 
 #include "cpu/blocked_product.hpp"
 
@@ -11,101 +10,86 @@
 namespace memgrid::cpu {
 namespace {
 
-using kernels::kPack;
+using kernels::divide_up;
+using kernels::Floats;
 using kernels::least;
-using kernels::load_pack;
 using kernels::Matrix;
-using kernels::Pack;
-using kernels::store_pack;
 
-constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockDepth = 256;  // In words.
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockRows = 8 * kTileRows;
+constexpr int64_t kRowsOfPanel = 8;  // A transposed panel's six rows are padded, to be copied in one piece.
 // Packing writes to every panel in turn. A spare cache line after each keeps them in different sets of the cache.
 constexpr int64_t kLine = 16;
-constexpr int64_t kPanelOfA = kBlockDepth * kTileRows + kLine;
+constexpr int64_t kPanelOfA = kBlockDepth * kRowsOfPanel + kLine;
 constexpr int64_t kPanelOfB = kBlockDepth * kTileColumns + kLine;
+constexpr int64_t kBlockOfA = kBlockRows / kTileRows * kPanelOfA;
 constexpr int64_t kBlockOfB = kBlockColumns / kTileColumns * kPanelOfB;
-
-/// Up to eight numbers of a stored row, with zeros past its `length`.
-Pack load_within(kernels::Floats row, int64_t at, int64_t length) {
-  return at + kPack <= length ? row.load(at, kPack) : row.load(at, static_cast<int>(std::max<int64_t>(0, length - at)));
-}
-
-void transpose(Pack (&rows)[kPack]) {
-  Pack pairs[kPack];
-  Pack quads[kPack];
-#pragma GCC unroll 4
-  for (int i = 0; i < kPack; i += 2) {
-    pairs[i] = __builtin_shufflevector(rows[i], rows[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-    pairs[i + 1] = __builtin_shufflevector(rows[i], rows[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
-  }
-#pragma GCC unroll 4
-  for (int i = 0; i < kPack; i += 2) {
-    const int first = i / 4 * 4 + i % 4 / 2;
-    quads[i] = __builtin_shufflevector(pairs[first], pairs[first + 2], 0, 1, 8, 9, 4, 5, 12, 13);
-    quads[i + 1] = __builtin_shufflevector(pairs[first], pairs[first + 2], 2, 3, 10, 11, 6, 7, 14, 15);
-  }
-#pragma GCC unroll 4
-  for (int i = 0; i < kPack / 2; ++i) {
-    rows[i] = __builtin_shufflevector(quads[i], quads[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-    rows[i + 4] = __builtin_shufflevector(quads[i], quads[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
-  }
-}
 
 /// The part of a matrix from a row and a column, as they are after any transposing.
 Matrix part_from(Matrix matrix, int64_t row, int64_t column) {
-  matrix.data = matrix.data + (matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column);
+  if (matrix.data)
+    matrix.data = matrix.data + (matrix.transposed ? column * matrix.stride + row : row * matrix.stride + column);
   return matrix;
 }
 
-/// Panels [kBlockDepth, 16] of scale · B, padded with zeros.
-[[gnu::flatten, gnu::noinline]] void pack_b(const Matrix b, int64_t depth, int64_t columns, float scale,
-                                            float* panels) {
-  const int64_t padded = kernels::divide_up(columns, kTileColumns) * kTileColumns;
+/// The words that start at number k of the summed axis, where that axis counts the stored rows.
+template <class Words>
+Pack words_across(const Matrix& x, int64_t k, int64_t depth, int64_t at, int64_t length) {
+  const Floats row = x.data + k * x.stride;
+  return Words::load_across(row, k + 1 < depth ? row + x.stride : Floats{}, at, length);
+}
+
+/// Panels [kBlockDepth, kTileColumns] of B, padded with zeros.
+template <class Words>
+[[gnu::flatten, gnu::noinline]] void pack_b(const Matrix b, int64_t depth, int64_t columns, float* panels) {
+  const int64_t padded = divide_up(columns, kTileColumns) * kTileColumns;
   const auto place = [&](int64_t k, int64_t column) {
-    return panels + column / kTileColumns * kPanelOfB + k * kTileColumns + column % kTileColumns;
+    return panels + column / kTileColumns * kPanelOfB + k / Words::kNumbers * kTileColumns + column % kTileColumns;
   };
   if (!b.transposed) {
-    constexpr int64_t kRowsAhead = 4;
-    for (int64_t k = 0; k < depth; ++k) {
+    constexpr int64_t kRowsAhead = 4 * Words::kNumbers;
+    for (int64_t k = 0; k < depth; k += Words::kNumbers) {
       for (int64_t column = 0; column < padded; column += kPack) {
-        __builtin_prefetch((b.data + (least(k + kRowsAhead, depth - 1) * b.stride + column)).data);
-        store_pack(place(k, column), load_within(b.data + k * b.stride, column, columns) * scale);
+        const int64_t ahead = k + kRowsAhead + column / kPack % Words::kNumbers;
+        __builtin_prefetch((b.data + (least(ahead, depth - 1) * b.stride + column)).data);
+        store_pack(place(k, column), words_across<Words>(b, k, depth, column, columns));
       }
     }
     return;
   }
   for (int64_t column = 0; column < padded; column += kPack) {
-    for (int64_t k = 0; k < depth; k += kPack) {
+    for (int64_t k = 0; k < depth; k += kPack * Words::kNumbers) {
       Pack square[kPack];
-#pragma GCC unroll 8
-      for (int i = 0; i < kPack; ++i)
-        square[i] = column + i < columns ? load_within(b.data + (column + i) * b.stride, k, depth) : Pack{};
+      for (int i = 0; i < kPack; ++i) {
+        __builtin_prefetch((b.data + (least(column + kPack + i, columns - 1) * b.stride + k)).data);
+        square[i] = column + i < columns ? Words::load_along(b.data + (column + i) * b.stride, k, depth) : Pack{};
+      }
       transpose(square);
-#pragma GCC unroll 8
-      for (int i = 0; i < kPack; ++i) store_pack(place(k + i, column), square[i] * scale);
+#pragma GCC unroll 16
+      for (int i = 0; i < kPack; ++i) store_pack(place(k, column) + i * kTileColumns, square[i]);
     }
   }
 }
 
 /// Panels of six rows for a block of the `rows` that A has left, padded with zeros. Each keeps the order in which A is
-/// stored, so packing is a copy.
+/// stored.
+template <class Words>
 [[gnu::flatten, gnu::noinline]] void pack_a(const Matrix a, int64_t rows, int64_t depth, float* panels) {
-  const int64_t padded = least(kBlockRows, kernels::divide_up(rows, kTileRows) * kTileRows);
+  const int64_t tiles = divide_up(least(kBlockRows, rows), kTileRows);
   if (a.transposed) {
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t row = 0; row < padded; row += kTileRows) {
-        // The last two of the eight numbers spill into the next place, which is written later or is spare.
-        store_pack(panels + row / kTileRows * kPanelOfA + k * kTileRows, load_within(a.data + k * a.stride, row, rows));
+    for (int64_t k = 0; k < depth; k += Words::kNumbers) {
+      for (int64_t tile = 0; tile < tiles; ++tile) {
+        const Pack words = words_across<Words>(a, k, depth, tile * kTileRows, rows);
+        memcpy(panels + tile * kPanelOfA + k / Words::kNumbers * kRowsOfPanel, &words, kRowsOfPanel * sizeof(float));
       }
     }
     return;
   }
-  for (int64_t row = 0; row < padded; ++row) {
+  for (int64_t row = 0; row < tiles * kTileRows; ++row) {
     float* copy = panels + row / kTileRows * kPanelOfA + row % kTileRows * kBlockDepth;
-    for (int64_t k = 0; k < depth; k += kPack)
-      store_pack(copy + k, row < rows ? load_within(a.data + row * a.stride, k, depth) : Pack{});
+    for (int64_t k = 0; k < depth; k += kPack * Words::kNumbers, copy += kPack)
+      store_pack(copy, row < rows ? Words::load_along(a.data + row * a.stride, k, depth) : Pack{});
   }
 }
 
@@ -119,7 +103,7 @@ class Lookahead {
         rows_left_(rows <= 0      ? 0
                    : a.transposed ? depth
                                   : rows),
-        rows_a_tile_(kernels::divide_up(rows_left_, tiles)) {}
+        rows_a_tile_(divide_up(rows_left_, tiles)) {}
 
   void advance() {
     for (int64_t row = 0; row < rows_a_tile_ && rows_left_ > 0; ++row, --rows_left_, next_ += stride_) {
@@ -132,11 +116,11 @@ class Lookahead {
   int64_t row_bytes_, stride_, rows_left_, rows_a_tile_;
 };
 
+/// out = scale · the block's product + plus_scale · plus.
 struct Block {
-  int64_t rows, columns, depth;
-  float* out;
-  int64_t stride;
-  bool accumulate;
+  int64_t rows, columns, words;
+  Matrix out, plus;
+  float scale, plus_scale;
 };
 
 /// Where a block of A is read from.
@@ -146,75 +130,128 @@ struct Panels {
   int64_t row_step = kBlockDepth;  ///< Unless A is transposed.
 };
 
-/// Whole tiles of rows in f32 are read where they lie, unless so far apart that they would share the cache's sets.
+/// Whole tiles of rows that are already words are read where they lie, unless so far apart that they would share the
+/// cache's sets.
+template <class Words>
 Panels panels_of(const Matrix& a, int64_t rows, int64_t depth, float* spare) {
   constexpr int64_t kSameSets = 1024;
-  if (!a.transposed && !a.data.is_narrow && least(kBlockRows, rows) % kTileRows == 0 && a.stride % kSameSets != 0)
-    return {a.data.wide(), kTileRows * a.stride, a.stride};
-  pack_a(a, rows, depth, spare);
+  const int64_t stride = a.stride / Words::kNumbers;
+  const bool has_words = a.data.is_narrow == (Words::kNumbers == 2) && (a.stride | depth) % Words::kNumbers == 0;
+  if (!a.transposed && has_words && least(kBlockRows, rows) % kTileRows == 0 && stride % kSameSets != 0)
+    return {a.data.wide(), kTileRows * stride, stride};
+  pack_a<Words>(a, rows, depth, spare);
   return {spare};
 }
 
-template <bool Transposed>
-[[gnu::noinline]] void multiply_panels(Panels a_panels, const float* b_panels, const Block block,
-                                       Lookahead& lookahead) {
-  for (int64_t row = 0; row < block.rows; row += kTileRows, a_panels.first += a_panels.panel_step) {
-    const Strided a{a_panels.first, Transposed ? 1 : a_panels.row_step, Transposed ? kTileRows : 1};
-    const int64_t rows = least(kTileRows, block.rows - row);
-    for (int64_t column = 0; column < block.columns; column += kTileColumns) {
-      const float* b = b_panels + column / kTileColumns * kPanelOfB;
-      float* out = block.out + row * block.stride + column;
-      lookahead.advance();
-      for (int64_t i = 0; i < rows; ++i) __builtin_prefetch(out + i * block.stride + kTileColumns - 1, 1);
-      if (rows == kTileRows && column + kTileColumns <= block.columns) {
-        multiply_tile<kTileRows>(a, b, kTileColumns, block.depth, out, block.stride, block.accumulate);
-        continue;
-      }
-      float edge[kTileRows * kTileColumns];
-      multiply_tile<kTileRows>(a, b, kTileColumns, block.depth, edge, kTileColumns, false);
-      for (int64_t i = 0; i < rows; ++i, out += block.stride) {
-        for (int64_t j = 0; j < least(kTileColumns, block.columns - column); ++j) {
-          out[j] = edge[i * kTileColumns + j] + (block.accumulate ? out[j] : 0);
-        }
-      }
+using WholeTile = Tile<kTileRows, kTilePacks>;
+
+template <class Words>
+[[gnu::always_inline]] inline void store_tile(WholeTile& tile, const Block& block, const Matrix out,
+                                              const Matrix plus) {
+  const auto add = [&](const auto* from) __attribute__((always_inline)) {
+    tile.each([&](Pack* sum, int row, int at) { *sum += block.plus_scale * load_pack(from + row * plus.stride + at); });
+  };
+  if (block.scale != 1) tile.each([&](Pack* sum, int /*row*/, int /*at*/) { *sum *= block.scale; });
+  if (plus.data) plus.data.is_narrow ? add(plus.data.halves()) : add(plus.data.wide());
+  if (out.data.is_narrow) {
+    tile.each<2>([&](Pack* sums, int row, int at) {
+      Words::store_narrow(out.data.halves() + row * out.stride + at, sums[0], sums[1]);
+    });
+  } else {
+    tile.each([&](Pack* sum, int row, int at) { store_pack(out.data.wide() + row * out.stride + at, *sum); });
+  }
+}
+
+[[gnu::flatten, gnu::noinline]] void store_edge(const float* sums, const Block& block, int64_t first_row,
+                                                int64_t first_column) {
+  for (int64_t row = first_row; row < least(first_row + kTileRows, block.rows); ++row, sums += kTileColumns) {
+    for (int64_t column = first_column; column < least(first_column + kTileColumns, block.columns); column += kPack) {
+      const int count = count_within(column, block.columns, kPack);
+      Pack sum = load_pack(sums + (column - first_column)) * block.scale;
+      if (block.plus.data) sum += block.plus_scale * block.plus.data.load(row * block.plus.stride + column, count);
+      block.out.data.store(row * block.out.stride + column, count, sum);
     }
   }
 }
 
-/// The length of about equal parts, of at most `most`, in multiples of 16.
+/// The tile's sums take a thousand cycles or more, in which its place in the result arrives.
+[[gnu::always_inline]] inline void prefetch_tile(const Matrix& x, int64_t rows) {
+  const int64_t size = x.data.is_narrow ? 2 : 4;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = kTileColumns * size - 1; at >= 0; at -= 64)
+      __builtin_prefetch(static_cast<const char*>(x.data.data) + row * x.stride * size + at, 1);
+  }
+}
+
+template <class Words, bool Transposed>
+[[gnu::flatten, gnu::noinline]] void multiply_panels(Panels a_panels, const float* b_panels, const Block& block,
+                                                     Lookahead& lookahead) {
+  for (int64_t row = 0; row < block.rows; row += kTileRows, a_panels.first += a_panels.panel_step) {
+    const Strided a{a_panels.first, Transposed ? 1 : a_panels.row_step, Transposed ? kRowsOfPanel : 1};
+    const int64_t rows = least(kTileRows, block.rows - row);
+    for (int64_t column = 0; column < block.columns; column += kTileColumns) {
+      const Matrix out = part_from(block.out, row, column);
+      const Matrix plus = part_from(block.plus, row, column);
+      lookahead.advance();
+      prefetch_tile(out, rows);
+      if (plus.data && plus.data.data != out.data.data) prefetch_tile(plus, rows);
+      WholeTile tile;
+      tile.add_product<Words>(a, b_panels + column / kTileColumns * kPanelOfB, kTileColumns, block.words);
+      if (rows == kTileRows && column + kTileColumns <= block.columns) {
+        store_tile<Words>(tile, block, out, plus);
+        continue;
+      }
+      alignas(Pack) float edge[kTileRows * kTileColumns];
+      tile.each([&](Pack* sum, int i, int at) { store_pack(edge + i * kTileColumns + at, *sum); });
+      store_edge(edge, block, row, column);
+    }
+  }
+}
+
+/// The length of about equal parts, of at most `most`, in multiples of a tile's columns.
 int64_t even_part(int64_t length, int64_t most) {
-  return kernels::divide_up(kernels::divide_up(length, kernels::divide_up(length, most)), kTileColumns) * kTileColumns;
+  return divide_up(divide_up(length, divide_up(length, most)), kTileColumns) * kTileColumns;
+}
+
+template <class Words>
+void multiply_in(const kernels::Matmul& call, float* scratch) {
+  float* b_panels = scratch;
+  float* room_for_a = scratch + kBlockOfB;
+  const int64_t column_step = even_part(call.n, kBlockColumns);
+  const int64_t depth_step = even_part(call.k, kBlockDepth * Words::kNumbers);
+  for (int64_t column = 0; column < call.n; column += column_step) {
+    const int64_t columns = least(column_step, call.n - column);
+    const Matrix out = part_from(call.out, 0, column);
+    const Matrix so_far = out.data.is_narrow ? Matrix{{room_for_a + kBlockOfA}, columns} : out;  // Always in f32.
+    for (int64_t k = 0; k < call.k; k += depth_step) {
+      const int64_t depth = least(depth_step, call.k - k);
+      const Matrix plus = k == 0 ? part_from({call.plus, call.out.stride}, 0, column) : so_far;
+      pack_b<Words>(part_from(call.b, k, column), depth, columns, b_panels);
+      for (int64_t row = 0; row < call.m; row += kBlockRows) {
+        const Block block{least(kBlockRows, call.m - row),   columns,
+                          divide_up(depth, Words::kNumbers), part_from(k + depth == call.k ? out : so_far, row, 0),
+                          part_from(plus, row, 0),           call.scale,
+                          k == 0 ? call.plus_scale : 1};
+        const Panels a_panels = panels_of<Words>(part_from(call.a, row, k), call.m - row, depth, room_for_a);
+        const int64_t next_row = row + block.rows;
+        Lookahead lookahead(part_from(call.a, next_row, k), least(kBlockRows, call.m - next_row), depth,
+                            kBlockRows / kTileRows * divide_up(columns, kTileColumns));
+        const auto multiply = call.a.transposed ? multiply_panels<Words, true> : multiply_panels<Words, false>;
+        multiply(a_panels, b_panels, block, lookahead);
+      }
+    }
+  }
 }
 
 }  // namespace
 
-int64_t blocked_scratch() { return kBlockOfB + kBlockRows / kTileRows * kPanelOfA; }
+int64_t blocked_scratch(const kernels::Matmul& call) {
+  const bool keeps_sums = call.out.data.is_narrow && call.k > kBlockDepth;
+  return kBlockOfB + kBlockOfA + (keeps_sums ? call.m * least(call.n, kBlockColumns) : 0);
+}
 
 void multiply_blocked(const kernels::Matmul& call, float* scratch) {
-  float* b_panels = scratch;
-  float* room_for_a = scratch + kBlockOfB;
-  const int64_t column_step = even_part(call.n, kBlockColumns);
-  const int64_t depth_step = even_part(call.k, kBlockDepth);
-  for (int64_t column = 0; column < call.n; column += column_step) {
-    for (int64_t k = 0; k < call.k; k += depth_step) {
-      Block block{0,
-                  least(column_step, call.n - column),
-                  least(depth_step, call.k - k),
-                  nullptr,
-                  call.out.stride,
-                  k > 0 || call.plus};
-      pack_b(part_from(call.b, k, column), block.depth, block.columns, call.scale, b_panels);
-      for (int64_t row = 0; row < call.m; row += kBlockRows) {
-        block.rows = least(kBlockRows, call.m - row);
-        block.out = call.out.data.wide() + row * call.out.stride + column;
-        const Panels a_panels = panels_of(part_from(call.a, row, k), call.m - row, block.depth, room_for_a);
-        const int64_t next_row = row + block.rows;
-        Lookahead lookahead(part_from(call.a, next_row, k), least(kBlockRows, call.m - next_row), block.depth,
-                            kBlockRows / kTileRows * kernels::divide_up(block.columns, kTileColumns));
-        (call.a.transposed ? multiply_panels<true> : multiply_panels<false>)(a_panels, b_panels, block, lookahead);
-      }
-    }
-  }
+  (call.a.data.is_narrow && multiplies_pairs() ? multiply_in<Pairs> : multiply_in<Singles>)(call, scratch);
 }
 
 }  // namespace memgrid::cpu

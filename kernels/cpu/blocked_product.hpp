@@ -5,9 +5,9 @@
 namespace memgrid::cpu {
 
 /// The floats of scratch memory that multiply_blocked() needs.
-int64_t blocked_scratch();
+int64_t blocked_scratch(const kernels::Matmul& call);
 
-/// One product with an f32 result, on the calling thread. `plus` is absent or is the result itself.
+/// One product, of a batch of one, on the calling thread.
 void multiply_blocked(const kernels::Matmul& call, float* scratch);
 
 }  // namespace memgrid::cpu

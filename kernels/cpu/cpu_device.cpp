@@ -12,6 +12,7 @@
 #include "common/device.hpp"
 #include "cpu/library_product.hpp"
 #include "cpu/tasks.hpp"
+#include "cpu/words.hpp"
 
 namespace memgrid::cpu {
 namespace {
@@ -77,16 +78,25 @@ std::string processor_name() {
 
 DeviceSurvey survey() {
   const dnnl_version_t* version = dnnl_version();
-#ifdef __AVX2__
+#if defined(__AVX512F__)
+  const char* vectors = "avx512";
+#elif defined(__AVX2__)
   const char* vectors = "avx2";
 #else
   const char* vectors = "baseline";
 #endif
-  return {.devices = {{processor_name(), "", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}},
-          .versions = {{"onednn", std::to_string(version->major) + '.' + std::to_string(version->minor) + '.' +
-                                      std::to_string(version->patch)},
-                       {"vectors", vectors},
-                       {"bf16", has_bf16_instructions() ? "native" : "widened"}}};
+  const bool has_bf16 = prefers_library(true) ? library_has_bf16() : multiplies_pairs();
+  DeviceSurvey found{.devices = {{processor_name(), "", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}},
+                     .versions = {{"onednn", std::to_string(version->major) + '.' + std::to_string(version->minor) +
+                                                 '.' + std::to_string(version->patch)},
+                                  {"vectors", vectors},
+                                  {"products", prefers_library(false)  ? "onednn"
+                                               : prefers_library(true) ? "onednn in bf16"
+                                                                       : "own"},
+                                  {"bf16", has_bf16 ? "native" : "widened"}}};
+  // ONEDNN_MAX_CPU_ISA changes the bits.
+  if (prefers_library(true)) found.versions["onednn_isa"] = std::to_string(dnnl_get_effective_cpu_isa());
+  return found;
 }
 
 class CpuDevice : public Device {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/tasks.hpp"
+#include "memgrid/error.hpp"
 
 namespace memgrid::cpu {
 namespace {
@@ -40,9 +41,14 @@ dnnl::memory::desc layout_of(const Matrix& matrix, int64_t rows, int64_t columns
           matrix.transposed ? Dims{1, matrix.stride} : Dims{matrix.stride, 1}};
 }
 
-}  // namespace
+/// It can add only to what its result holds already. The result may move between preparing and running.
+struct PlainProduct {
+  std::function<void(const Matmul&, float* scratch)> multiply;
+  int64_t scratch_floats = 0;
+};
 
-PreparedProduct prepare_primitive(const Matmul& call) {
+/// oneDNN's matmul primitive, which is its only way to bf16 and to AMX. It takes no scale.
+PlainProduct prepare_primitive(const Matmul& call) {
   const OneLibraryThread alone;
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   dnnl::primitive_attr attributes;
@@ -72,17 +78,53 @@ PreparedProduct prepare_primitive(const Matmul& call) {
   return {multiply, static_cast<int64_t>(plan.scratchpad_desc().get_size() / sizeof(float)) + 1};
 }
 
-bool has_bf16_instructions() {
-  const auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+bool library_has(dnnl::cpu_isa instructions) {
+  const auto wanted = static_cast<unsigned>(instructions);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
+}  // namespace
+
+bool library_has_bf16() { return library_has(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool prefers_library(bool is_narrow) {
+  const char* variable = std::getenv("MEMGRID_CPU_PRODUCTS");
+  const std::string asked = variable != nullptr ? variable : "";
+  if (asked == "own" || asked == "onednn") return asked == "onednn";
+  if (!asked.empty()) throw Error("MEMGRID_CPU_PRODUCTS must be own or onednn");
+#ifdef __AVX2__
+  return is_narrow && library_has(dnnl::cpu_isa::avx512_core_amx);
+#else
+  static_cast<void>(is_narrow);
+  return true;
+#endif
+}
+
+// A `plus` that is not the result, and rounding a sum that has one, are passes of their own.
 PreparedProduct prepare_library_product(const Matmul& call) {
   constexpr int64_t kLeastSide = 64;  // Smaller products gain nothing from the primitive.
-  if (!call.a.data.is_narrow) return {multiply_in_f32};
-  if (has_bf16_instructions() && call.scale == 1 && std::min({call.m, call.n, call.k}) >= kLeastSide)
-    return prepare_primitive(call);
-  return {multiply_in_f32, (call.m + call.n) * call.k};
+  const bool in_bf16 = call.a.data.is_narrow && library_has_bf16() && call.scale == 1 &&
+                       std::min({call.m, call.n, call.k}) >= kLeastSide;
+  const bool narrows = call.out.data.is_narrow && (!in_bf16 || call.plus);
+  Matmul plain = call;
+  if (narrows) plain.out = {{}, call.n};
+  const PlainProduct product =
+      in_bf16 ? prepare_primitive(plain)
+              : PlainProduct{multiply_in_f32, call.a.data.is_narrow ? (call.m + call.n) * call.k : 0};
+  const int64_t result_at = kernels::divide_up(product.scratch_floats, 16) * 16;
+  const auto multiply = [=](float* spare) mutable {
+    if (narrows) plain.out.data = {spare + result_at};
+    if (call.plus && (call.plus.data != plain.out.data.data || call.plus_scale != 1)) {
+      for (int64_t row = 0; row < call.m; ++row) {
+        run_all(kernels::Map{call.plus + row * call.out.stride, plain.out.data + row * plain.out.stride, call.n,
+                             kernels::Function::kIdentity, call.plus_scale});
+      }
+    }
+    product.multiply(plain, spare);
+    if (narrows)
+      run_all(kernels::CopyColumns{{plain.out.data, call.n}, call.out.data, call.out.stride, {call.m, call.n}});
+  };
+  return {multiply, result_at + (narrows ? call.m * call.n : 0)};
 }
 
 }  // namespace memgrid::cpu

@@ -3,6 +3,7 @@
 #include "cpu/blocked_product.hpp"
 #include "cpu/library_product.hpp"
 #include "cpu/tasks.hpp"
+#include "cpu/tile.hpp"
 
 namespace memgrid::cpu {
 namespace {
@@ -31,10 +32,10 @@ void multiply_row(const Matmul& call) {
 
 /// Part `part` of `parts` of one product of the batch, cut along the result's longer side.
 Matmul part_of(Matmul call, int64_t index, int64_t part, int64_t parts) {
-  constexpr int64_t kGrain = 16;
   const bool by_rows = call.m >= call.n;
+  const int64_t grain = by_rows ? kTileRows : kTileColumns;
   int64_t& length = by_rows ? call.m : call.n;
-  const int64_t share = kernels::divide_up(kernels::divide_up(length, parts), kGrain) * kGrain;
+  const int64_t share = kernels::divide_up(kernels::divide_up(length, parts), grain) * grain;
   const int64_t first = std::min(length, part * share);
   length = std::min(share, length - first);
   const int64_t row = by_rows ? first : 0;
@@ -48,43 +49,21 @@ Matmul part_of(Matmul call, int64_t index, int64_t part, int64_t parts) {
   return call;
 }
 
-/// oneDNN is the faster with AVX-512, and the only choice without AVX2.
-bool prefers_blocked_product() {
-#ifdef __AVX2__
-  return !__builtin_cpu_supports("avx512f");
-#else
-  return false;
-#endif
-}
-
 /// One thread's work, given its scratch memory.
 using Piece = std::function<void(float*)>;
 
-/// The products proper give f32 and can only add to it, so any other `plus` or type of result is a pass of its own.
 Piece prepare_piece(const Matmul& call, Scratch& scratch) {
-  if (call.m == 1 && !call.a.transposed && call.b.transposed && !call.a.data.is_narrow && call.k % 16 == 0) {
+  if (call.m == 1 && !call.a.transposed && call.b.transposed && !call.a.data.is_narrow &&
+      call.k % (2 * kernels::kPack) == 0) {
     return [call](float* /*spare*/) { multiply_row(call); };
   }
-  const bool narrows = call.out.data.is_narrow;
-  Matmul wide = call;
-  if (narrows) wide.out = {{}, call.n};
-  const PreparedProduct product =
-      prefers_blocked_product() ? PreparedProduct{multiply_blocked, blocked_scratch()} : prepare_library_product(wide);
-  const int64_t result_at = kernels::divide_up(product.scratch_floats, 16) * 16;
-  scratch.reserve(result_at + (narrows ? call.m * call.n : 0));
-  return [=](float* spare) mutable {
-    if (narrows) wide.out.data = {spare + result_at};
-    if (call.plus && (call.plus.data != wide.out.data.data || call.plus_scale != 1)) {
-      for (int64_t row = 0; row < call.m; ++row) {
-        run_all(kernels::Map{call.plus + row * call.out.stride, wide.out.data + row * wide.out.stride, call.n,
-                             kernels::Function::kIdentity, call.plus_scale});
-      }
-    }
-    if (call.plus) wide.plus = wide.out.data;
-    product.multiply(wide, spare);
-    if (narrows)
-      run_all(kernels::CopyColumns{{wide.out.data, call.n}, call.out.data, call.out.stride, {call.m, call.n}});
-  };
+  if (prefers_library(call.a.data.is_narrow)) {
+    const PreparedProduct product = prepare_library_product(call);
+    scratch.reserve(product.scratch_floats);
+    return product.multiply;
+  }
+  scratch.reserve(blocked_scratch(call));
+  return [call](float* spare) { multiply_blocked(call, spare); };
 }
 
 std::vector<Piece> even_pieces(const Matmul& call, int threads, Scratch& scratch) {
@@ -99,7 +78,7 @@ std::vector<Piece> even_pieces(const Matmul& call, int threads, Scratch& scratch
 
 /// Thinner bands skip more of a symmetric product, and pack B more often.
 int64_t band_rows(const Matmul& call) {
-  constexpr int64_t kGrain = 48;  // Whole tiles, both ways.
+  constexpr int64_t kGrain = std::max(48, kTileColumns);  // Whole tiles across, and nearly so down.
   constexpr int64_t kMostBands = 8;
   return kernels::divide_up(call.m, kMostBands * kGrain) * kGrain;
 }

@@ -57,7 +57,14 @@ class Scratch {
 /// The body is taken by value, so that the compiler knows that no store changes its pointers.
 template <kernels::Body Body>
 [[gnu::flatten]] void run_items(const Body body, int64_t first, int64_t end) {  // NOLINT(performance-*-value-param)
-  for (int64_t item = first; item < end; ++item) body(OneThread{}, item);
+  const auto run = [&](const Body& known) {
+    for (int64_t item = first; item < end; ++item) known(OneThread{}, item);
+  };
+#ifdef __AVX2__
+  kernels::with_known_types(body, run);
+#else
+  run(body);  // The baseline is for processors that nobody trains on, and compiles sooner so.
+#endif
 }
 
 template <kernels::Body Body>
@@ -82,5 +89,13 @@ Task prepare(const kernels::Attention& call, Scratch& scratch);
 Task prepare(const kernels::AttentionGradient& call, Scratch& scratch);
 Task prepare(const kernels::SortIndices& call, Scratch& scratch);
 inline Task prepare(const kernels::HostCall& call, Scratch& /*scratch*/) { return call.run; }
+
+inline Task prepare(const kernels::HeadGradient& call, Scratch& scratch) {
+  std::vector<Task> tasks;
+  call.each_kernel([&](const auto& kernel) { tasks.push_back(prepare(kernel, scratch)); });
+  return [tasks] {
+    for (const Task& task : tasks) task();
+  };
+}
 
 }  // namespace memgrid::cpu

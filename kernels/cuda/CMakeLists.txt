@@ -44,6 +44,11 @@ target_link_libraries(backend_cuda PRIVATE memgrid_cuda_host CUDA::cublasLt)
 set_target_properties(backend_cuda PROPERTIES
   CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_options(backend_cuda PRIVATE "$<$<BOOL:${MEMGRID_WERROR}>:SHELL:-Werror all-warnings>")
+if(CMAKE_CUDA_ARCHITECTURES STREQUAL "80-real;90")
+  # No kernel needs more than Ampere's instructions, so one PTX serves both cards and saves a third of the build.
+  set_target_properties(backend_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(backend_cuda PRIVATE "--generate-code=arch=compute_80,code=[sm_80,sm_90,compute_80]")
+endif()
 # Exact division and roots cost a branch and a dozen instructions each. These are within two units of the last place,
 # and flush subnormal numbers to zero as the CPU back end does.
 target_compile_options(backend_cuda PRIVATE --prec-div=false --prec-sqrt=false --ftz=true)

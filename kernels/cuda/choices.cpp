@@ -29,12 +29,16 @@ Choices Choices::from_environment() {
           chosen("MEMGRID_CUDA_TEAMS", usual.teams, {"mixed", "warps"}),
           chosen("MEMGRID_CUDA_SYMMETRY", usual.symmetry, {"unused", "halves"}),
           chosen("MEMGRID_CUDA_UPLOADS", usual.uploads, {"direct", "ahead"}),
+          chosen("MEMGRID_CUDA_EPILOGUES", usual.epilogues, {"chained", "fused", "separate"}),
+          chosen("MEMGRID_CUDA_HEAD", usual.head, {"fused", "bands"}),
+          chosen("MEMGRID_CUDA_GROUPS", usual.groups, {"all", "bodies", "none"}),
           std::stoi(chosen("MEMGRID_CUDA_BRANCHES", std::to_string(usual.branches), {"1", "2", "4", "8", "16"}))};
 }
 
 std::map<std::string, std::string> Choices::named() const {
   return {{"attention", attention}, {"products", products}, {"teams", teams},
-          {"symmetry", symmetry},   {"uploads", uploads},   {"branches", std::to_string(branches)}};
+          {"symmetry", symmetry},   {"uploads", uploads},   {"epilogues", epilogues},
+          {"head", head},           {"groups", groups},     {"branches", std::to_string(branches)}};
 }
 
 }  // namespace memgrid::gpu

@@ -12,6 +12,9 @@ struct Choices {
   std::string teams = "mixed";        ///< MEMGRID_CUDA_TEAMS: mixed or warps.
   std::string symmetry = "unused";    ///< MEMGRID_CUDA_SYMMETRY: unused or halves.
   std::string uploads = "direct";     ///< MEMGRID_CUDA_UPLOADS: direct or ahead.
+  std::string epilogues = "chained";  ///< MEMGRID_CUDA_EPILOGUES: chained, fused or separate.
+  std::string head = "fused";         ///< MEMGRID_CUDA_HEAD: fused or bands.
+  std::string groups = "all";         ///< MEMGRID_CUDA_GROUPS: all, bodies or none.
   int branches = 8;                   ///< MEMGRID_CUDA_BRANCHES.
 
   /// Throws an Error for a value that means nothing.

@@ -2,6 +2,7 @@
 
 #include "gpu/attention.hpp"
 #include "gpu/graph.hpp"
+#include "gpu/merged.hpp"
 #include "gpu/products.hpp"
 #include "gpu/survey.hpp"
 
@@ -31,44 +32,71 @@ class CudaDevice : public Device {
 
   std::unique_ptr<Executable> compile(std::span<const kernels::Launch> launches) override {
     std::vector<Task> tasks;
-    for (const kernels::Launch& launch : launches) {
-      tasks.push_back(std::visit([&](const auto& kernel) { return prepare(kernel, launch); }, launch.kernel));
+    std::vector<Launch> as_run;
+    while (!launches.empty()) {
+      std::span<const Launch> next =
+          first_merged(launches, choices_.epilogues == "chained" ? kernels::Merge::kNone : kernels::Merge::kChain);
+      if (!merges(next)) next = next.first(1);
+      const auto alone = [&](const auto& kernel) { return prepare(kernel, next[0]); };
+      tasks.push_back(next.size() > 1 ? task_of({grid_of_merged(next)}) : std::visit(alone, next[0].kernel));
+      tasks.back().launches = next.size();
+      as_run.push_back(joined(next));
+      launches = launches.subspan(next.size());
     }
-    return std::make_unique<GraphExecutable>(std::move(tasks), place_on_branches(launches, choices_.branches), queue_,
+    return std::make_unique<GraphExecutable>(std::move(tasks), place_on_branches(as_run, choices_.branches), queue_,
                                              workspaces_);
   }
 
  private:
   using Launch = kernels::Launch;
 
+  bool merges(std::span<const Launch> marked) const {
+    if (marked.back().merge != kernels::Merge::kGroup) return choices_.epilogues != "separate";
+    return std::holds_alternative<Matmul>(marked[0].kernel) ? choices_.groups == "all" : choices_.groups != "none";
+  }
+
   static Task prepare(const kernels::Body auto& /*body*/, const Launch& launch) {
     return task_of({grid_of_body(launch.kernel)});
   }
 
-  /// Gives an item a whole block when it has a pack for each of the block's threads.
-  template <class Body>
-  Task by_length(const Body& body, int64_t length) const {
-    const bool is_long = choices_.teams == "mixed" && length >= BlockPerItem<Body>::kThreads * kPack;
-    return task_of({is_long ? grid_of(BlockPerItem<Body>{body, body.items()}) : grid_of_body(body)});
-  }
-  Task prepare(const kernels::CrossEntropy& body, const Launch& /*launch*/) { return by_length(body, body.grid.width); }
-  Task prepare(const kernels::ClipFactor& body, const Launch& /*launch*/) { return by_length(body, body.count); }
+  /// An item gets a whole block when it has a pack for each of the block's threads.
+  bool is_long(int64_t length) const { return choices_.teams == "mixed" && length >= kTeamWarps * kWarp * kPack; }
 
   template <class Body>
-  Task by_width(const Body& body) const {
-    const bool fits = choices_.teams == "mixed" && body.grid.width <= SharedRows<Body>::kWidest;
-    return task_of({fits ? grid_of(SharedRows<Body>{body}) : grid_of_body(body)});
+  Task by_length(const Body& body, int64_t length) const {
+    return task_of({is_long(length) ? grid_of(BlockPerItem<Body>{body, body.items()}) : grid_of_body(body)});
   }
-  Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) { return by_width(body); }
-  Task prepare(const kernels::ColumnSums& body, const Launch& /*launch*/) { return by_width(body); }
+  Task prepare(const kernels::ClipFactor& body, const Launch& /*launch*/) { return by_length(body, body.count); }
+
+  Task prepare(const kernels::CrossEntropy& body, const Launch& /*launch*/) {
+    const LossOfCachedRow cached{body};
+    return is_long(body.grid.width) && cached.fits() ? task_of({grid_of(cached)}) : by_length(body, body.grid.width);
+  }
+
+  Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) const {
+    const SharedNormGradient shared{body};
+    return task_of({choices_.teams == "mixed" && shared.fits() ? grid_of(shared) : grid_of_body(body)});
+  }
+
+  Task prepare(const HeadGradient& call, const Launch& launch) {
+    if (choices_.head == "fused" && suits_tensor_cores(call))
+      return task_of({grid_of(HeadInputGradient{call}), grid_of(HeadWeightGradient{call})});
+    std::vector<Task> bands;
+    call.each_kernel([&](const auto& kernel) { bands.push_back(this->prepare(kernel, launch)); });
+    return in_turn(std::move(bands));
+  }
 
   Task prepare(const kernels::CopyRows& body, const Launch& launch) const {
     const bool keeps_small = choices_.teams == "mixed" && launch.in_background;
     return task_of({keeps_small ? grid_of(FewBlocks<kernels::CopyRows>{body, body.items()}) : grid_of_body(body)});
   }
 
-  /// cuBLASLt has no symmetric product. Two bands skip a quarter of the work, for two more launches.
   Task prepare(const kernels::Matmul& call, const Launch& /*launch*/) {
+    if (choices_.groups == "all" && joins_groups(call)) {  // Alone too, so that its bits do not depend on its company.
+      const Launch alone{call};
+      return task_of({grid_of_merged({&alone, 1})});
+    }
+    // cuBLASLt has no symmetric product. Two bands skip a quarter of the work, for two more launches.
     const int64_t half = divide_up(call.m, 2 * kPack) * kPack;  // The second band stays aligned.
     if (!call.is_symmetric || choices_.symmetry != "halves" || half >= call.m) return products_.prepare(call);
     const kernels::Band lower = band_of(call, half, half);

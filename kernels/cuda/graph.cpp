@@ -77,8 +77,11 @@ std::vector<double> GraphExecutable::run_timed() {
   }
   check(cudaGraphLaunch(timed_.get(), queue_->stream()), "replay a graph");
   queue_->wait();
-  std::vector<double> seconds(tasks_.size());
-  for (size_t i = 0; i < tasks_.size(); ++i) seconds[i] = seconds_between(marks_[i], marks_[i + 1]);
+  std::vector<double> seconds;
+  for (size_t i = 0; i < tasks_.size(); ++i) {
+    seconds.push_back(seconds_between(marks_[i], marks_[i + 1]));
+    seconds.insert(seconds.end(), tasks_[i].launches - 1, 0);  // The first of a merged launch takes all its time.
+  }
   return seconds;
 }
 

@@ -5,8 +5,11 @@
 #include <variant>
 
 #include "common/launch.hpp"
+#include "gpu/programs/cached_row.hpp"
 #include "gpu/programs/flash_attention.hpp"
-#include "gpu/programs/shared_rows.hpp"
+#include "gpu/programs/fused_head.hpp"
+#include "gpu/programs/norm_gradient.hpp"
+#include "gpu/programs/product_chain.hpp"
 #include "gpu/programs/simple_attention.hpp"
 #include "gpu/programs/small.hpp"
 #include "gpu/programs/teams.hpp"
@@ -19,14 +22,28 @@ struct Grid {
   int64_t blocks = 0;
   int threads = 0;
   std::shared_ptr<void> program;
+  size_t dynamic_shared_bytes = 0;
 };
 
+template <kernels::GroupedBody Body>
+using BodyGroup = WarpPerItem<kernels::Group<Body>>;
+
 /// The programs other than a warp for each item of a body.
-using Program = std::variant<FlashAttention, FlashQueryGradient, FlashKeyGradient,                    //
-                             SimpleAttention, SimpleQueryGradient, SimpleKeyGradient,                 //
-                             PlainProduct, ShiftIndices, FewBlocks<kernels::CopyRows>,                //
-                             BlockPerItem<kernels::CrossEntropy>, BlockPerItem<kernels::ClipFactor>,  //
-                             SharedRows<kernels::RmsNormGradient>, SharedRows<kernels::ColumnSums>>;
+using Program = std::variant<FlashAttention, FlashQueryGradient, FlashKeyGradient,                                //
+                             SimpleAttention, SimpleQueryGradient, SimpleKeyGradient,                             //
+                             HeadInputGradient, HeadWeightGradient, LossOfCachedRow,                              //
+                             PlainProduct, ProductGroup, ProductChain,                                            //
+                             BodyGroup<kernels::Map>, BodyGroup<kernels::ColumnSums>, BodyGroup<kernels::AdamW>,  //
+                             BodyGroup<kernels::MovingAverage>, BodyGroup<kernels::ChunkSquares>,                 //
+                             BodyGroup<kernels::UnitNorm>, BodyGroup<kernels::Descend>,                           //
+                             ShiftIndices, FewBlocks<kernels::CopyRows>, SharedNormGradient,                      //
+                             BlockPerItem<kernels::CrossEntropy>, BlockPerItem<kernels::ClipFactor>>;
+
+/// Shared memory past the static limit is asked for at each launch.
+template <class Kind>
+inline constexpr size_t kDynamicShared = sizeof(typename Kind::Shared) > kMostStaticShared
+                                             ? sizeof(typename Kind::Shared)
+                                             : 0;
 
 // grids.cu defines these two, and so does the emulator, each through Grids with its own entry points.
 Grid grid_of(const Program& program);
@@ -38,7 +55,9 @@ struct Grids {
   static Grid make(const Kind& program) {
     static_assert(sizeof(Kind) <= 4096, "CUDA limits a kernel's arguments to 4 KiB");
     static_assert(std::is_trivially_copyable_v<Kind>, "a kernel's arguments are copied as bytes");
-    return {Entry<Kind>::address(), program.blocks(), Kind::kThreads, std::make_shared<Kind>(program)};
+    static_assert(sizeof(typename Kind::Shared) <= kMostShared);
+    return {Entry<Kind>::address(), program.blocks(), Kind::kThreads, std::make_shared<Kind>(program),
+            kDynamicShared<Kind>};
   }
 
   static Grid of(const Program& program) {

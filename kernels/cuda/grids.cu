@@ -6,8 +6,13 @@ namespace memgrid::gpu {
 // As a __grid_constant__, a program is read where the launch put it, and not copied to each thread's stack.
 template <class Kind>
 __global__ void __launch_bounds__(Kind::kThreads) run(const __grid_constant__ Kind program) {
-  __shared__ typename Kind::Shared shared;
-  program(GpuThread{}, shared);
+  if constexpr (kDynamicShared<Kind> == 0) {
+    __shared__ typename Kind::Shared shared;
+    program(GpuThread{}, shared);
+  } else {
+    extern __shared__ uint4 dynamic_shared[];
+    program(GpuThread{}, *reinterpret_cast<typename Kind::Shared*>(dynamic_shared));
+  }
 }
 
 template <class Kind>

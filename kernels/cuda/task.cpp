@@ -20,7 +20,12 @@ void start(const Grid& grid, cudaStream_t stream) {
   if (grid.blocks == 0) return;
   if (grid.blocks > INT_MAX) throw Error(fmt::format("a kernel of {} blocks is too large for a GPU", grid.blocks));
   void* arguments[] = {grid.program.get()};
-  check(cudaLaunchKernel(grid.entry, dim3(grid.blocks), dim3(grid.threads), arguments, 0, stream), "start a kernel");
+  if (const auto bytes = static_cast<int>(grid.dynamic_shared_bytes); bytes > 0)
+    check(cudaFuncSetAttribute(grid.entry, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+          "allow a kernel its shared memory");
+  check(
+      cudaLaunchKernel(grid.entry, dim3(grid.blocks), dim3(grid.threads), arguments, grid.dynamic_shared_bytes, stream),
+      "start a kernel");
 }
 
 Task task_of(std::vector<Grid> grids) {

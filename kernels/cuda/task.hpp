@@ -15,6 +15,7 @@ inline constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 struct Task {
   std::function<void(cudaStream_t stream, std::byte* workspace)> enqueue;
   bool needs_workspace = false;
+  size_t launches = 1;  ///< How many of the compiled list it does.
 };
 
 /// Scratch memory, a piece for each branch. Replays take turns, so all of a device's graphs share it.

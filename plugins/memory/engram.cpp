@@ -1,6 +1,5 @@
 // A hashed n-gram memory, after Engram (Cheng et al., 2026, arXiv 2601.07372) and the Smallem articles.
 
-#include <array>
 #include <cmath>
 #include <memgrid/ngram.hpp>
 #include <memgrid/plugin.hpp>
@@ -38,13 +37,7 @@ Value read_tables(const Module& module) {
   const Saved multipliers =
       model.saved(module.prefix + "multipliers", [=](const TrainingText&) { return hash.multipliers(seed); });
   const Saved folded = settings.flag("fold") ? model.saved("folded", folded_tokens) : nullptr;
-  const Value rows =
-      model.rows(hash.longest_order(), tables, hash.total_rows(), [=](Tokens ngram, std::span<int64_t> out) {
-        if (!folded) return hash.rows(*multipliers, ngram, out);
-        std::array<Token, kLongestOrder> plain{};
-        std::ranges::transform(ngram, plain.begin(), [&](Token token) { return static_cast<Token>((*folded)[token]); });
-        hash.rows(*multipliers, plain, out);
-      });
+  const Value rows = model.hashed_rows(hash, multipliers, folded);
   const Shape shape{hash.total_rows(), memories::row_width(model, tables)};
   return gather(module.parameter("table", shape, Role::kTable, Init::normal(settings.number("init_std"))), rows);
 }

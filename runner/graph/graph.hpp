@@ -50,6 +50,10 @@ struct GraphOptions {
   int64_t head_rows = 1024;   ///< The fused head holds the logits of this many rows at a time.
   /// Whether the device runs independent ops side by side, which reusing memory at once would prevent.
   bool overlaps_ops = false;
+  /// Whether a GPU may run several launches as one kernel.
+  bool merges_launches = true;
+  /// Whether the built-in hash of n-grams is an op, and not the host's work. Padding then reads real rows.
+  bool hashes_on_device = false;
   /// When positive the graph generates: it takes one position a run, and its ops cache up to this many.
   int64_t cached_positions = 0;
   /// Called for each probe(); what it returns takes the value's place.

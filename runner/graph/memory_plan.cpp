@@ -49,7 +49,8 @@ class Arena {
 
 class Planner {
  public:
-  Planner(Graph& graph, const Values& outputs) : graph_(graph), last_use_(graph.value_count(), kUnused) {
+  Planner(Graph& graph, const Values& outputs)
+      : graph_(graph), last_use_(graph.value_count(), kUnused), readers_(graph.value_count()) {
     plan_.nodes = graph.live_nodes(outputs);
     plan_.owners.resize(graph.value_count());
     std::iota(plan_.owners.begin(), plan_.owners.end(), 0);
@@ -59,9 +60,11 @@ class Planner {
 
   MemoryPlan finish() {
     for (int id = 0; id < graph_.value_count(); ++id) {
-      const Leaf* leaf = graph_.leaf({&graph_, id});
-      if (leaf != nullptr) last_use_[id] = kForever;
-      if (leaf != nullptr && !leaf->is_stored()) plan_.offsets[id] = arena_.take(room(id));
+      if (graph_.leaf({&graph_, id}) != nullptr) last_use_[id] = kForever;
+    }
+    // The inputs lie side by side, so that one copy sends them all.
+    for (const auto kind : {Leaf::Kind::kInput, Leaf::Kind::kConstant, Leaf::Kind::kCache}) {
+      for (const Value leaf : graph_.leaves(kind)) plan_.offsets[leaf.id()] = arena_.take(room(leaf.id()));
     }
     for (const int index : plan_.nodes) {
       if (!graph_.nodes()[index].op->is_view()) place_outputs(index);
@@ -77,6 +80,7 @@ class Planner {
 
  private:
   static constexpr int kUnused = -1;
+  static constexpr int64_t kSmallBlock = 3 << 20;
   static constexpr int kForever = std::numeric_limits<int>::max();
 
   int owner(Value value) const { return plan_.owners[value.id()]; }
@@ -89,6 +93,7 @@ class Planner {
       const Node& node = graph_.nodes()[index];
       if (node.op->is_view()) plan_.owners[node.outputs[0].id()] = owner(node.inputs[0]);
       for (const Value value : node.inputs) last_use_[owner(value)] = index;
+      for (const Value value : node.inputs) readers_[owner(value)] += node.op->is_view() ? 0 : 1;
       for (const Value value : node.outputs) last_use_[owner(value)] = index;
     }
     for (const Value output : outputs) last_use_[owner(output)] = kForever;
@@ -101,6 +106,8 @@ class Planner {
       const Value input = node.inputs[position];
       const auto shares = [&](Value other) { return owner(other) == owner(input); };
       const TensorType& wanted = type_of(node.outputs[0]);
+      // Writing over a value waits for all its readers, which a small one is not worth.
+      if (graph_.options().overlaps_ops && readers_[owner(input)] > 1 && room(owner(input)) < kSmallBlock) continue;
       if (last_use_[owner(input)] == index && std::ranges::count_if(node.inputs, shares) == 1 &&
           type_of(input).type == wanted.type && input.size() == wanted.size()) {
         return owner(input);
@@ -121,10 +128,7 @@ class Planner {
 
   /// For how many nodes dead memory stays unused. Its next writer must wait for its last reader, so reusing it soon
   /// would chain together ops that could overlap. Small blocks cost little to hold for long.
-  int rest(int64_t bytes) const {
-    constexpr int64_t kSmallBlock = 3 << 20;
-    return !graph_.options().overlaps_ops ? 0 : bytes < kSmallBlock ? 512 : 8;
-  }
+  int rest(int64_t bytes) const { return !graph_.options().overlaps_ops ? 0 : bytes < kSmallBlock ? 512 : 8; }
 
   void release(const Values& values, int index) {
     for (const Value value : values) {
@@ -136,6 +140,7 @@ class Planner {
 
   Graph& graph_;
   std::vector<int> last_use_;
+  std::vector<int> readers_;
   MemoryPlan plan_;
   Arena arena_;
   std::multimap<int, int> resting_;  // From the node after which it is free, to the value that had the memory.

@@ -3,6 +3,7 @@
 // The ops that the runner uses beyond the SDK's.
 
 #include "graph/graph.hpp"
+#include "memgrid/ngram.hpp"
 #include "memgrid/ops.hpp"
 #include "memgrid/optimiser.hpp"
 
@@ -20,6 +21,16 @@ Value rope(Value qkv);
 Value attention(Value qkv);
 /// Each position's loss, in f32, for logits [..., vocab] and targets [...]. Target -1 scores 0.
 Value cross_entropy(Value logits, Value targets);
+
+/// A hash's numbers, as lists of indices.
+struct HashInputs {
+  Value tables;  ///< From describe_tables().
+  Value multipliers;
+  Value token_map;  ///< Optional: what each token is hashed as.
+};
+Counts describe_tables(const NgramHash& hash);
+/// NgramHash's rows [batch, time, tables] for tokens [batch, time, 1].
+Value hash_ngrams(Value tokens, const HashInputs& hash, int64_t total_rows, int64_t end_token);
 
 /// Indices under `limit` in ascending order, and where each came from.
 Values sort_indices(Value indices, int64_t limit);

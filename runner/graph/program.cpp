@@ -1,7 +1,9 @@
 #include "graph/program.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "graph/launch_merging.hpp"
 #include "graph/op.hpp"
 
 namespace memgrid {
@@ -28,6 +30,27 @@ double bytes_moved(const Node& node) {
 
 }  // namespace
 
+/// Sends the inputs before each run.
+class Program::Replay : public Executable {
+ public:
+  Replay(const Program& program, std::span<const kernels::Launch> launches)
+      : program_(program), compiled_(program.store_.device().compile(launches)) {}
+
+  void run() override {
+    program_.inputs_.send(program_.store_.device());
+    compiled_->run();
+  }
+
+  std::vector<double> run_timed() override {
+    program_.inputs_.send(program_.store_.device());
+    return compiled_->run_timed();
+  }
+
+ private:
+  const Program& program_;
+  std::unique_ptr<Executable> compiled_;
+};
+
 Program::Program(Graph& graph, const Values& outputs, TensorStore& store)
     : graph_(graph),
       store_(store),
@@ -43,15 +66,37 @@ Program::Program(Graph& graph, const Values& outputs, TensorStore& store)
     lower(index, launches);
     node_of_launch_.resize(launches.size(), index);
   }
-  executable_ = store.device().compile(launches);
+  if (graph.options().merges_launches && store.device().kind() == DeviceKind::kCuda) merge(launches);
+  executable_ = std::make_unique<Replay>(*this, launches);
 }
+
+void Program::merge(std::vector<kernels::Launch>& launches) {
+  std::vector<int> readers(graph_.value_count());
+  for (const Value output : outputs_) ++readers[plan_.owners[output.id()]];
+  for (const int index : plan_.nodes) {
+    const Node& node = graph_.nodes()[index];
+    for (const Value input : node.inputs) readers[plan_.owners[input.id()]] += node.op->is_view() ? 0 : 1;
+  }
+  for (size_t i = 1; i < launches.size(); ++i) {
+    if (!is_epilogue(launches[i - 1], launches[i])) continue;
+    const Value result = graph_.nodes()[node_of_launch_[i - 1]].outputs[0];
+    launches[i].merge = readers[result.id()] == 1 ? kernels::Merge::kSoleEpilogue : kernels::Merge::kEpilogue;
+  }
+  // Groups come first, since they take the weights' casts from between the products.
+  for (const auto reorder : {group_launches, chain_products}) {
+    const std::vector<int> nodes = node_of_launch_;
+    std::ranges::transform(reorder(launches), node_of_launch_.begin(), [&](size_t place) { return nodes[place]; });
+  }
+}
+
+void Program::run() { executable_->run(); }
 
 std::unique_ptr<Executable> Program::compile(const Excerpt& excerpt) const {
   std::vector<kernels::Launch> launches;
   for (const int index : plan_.nodes) {
     if (excerpt.contains(graph_.nodes()[index].op.get())) lower(index, launches);
   }
-  return store_.device().compile(launches);
+  return std::make_unique<Replay>(*this, launches);
 }
 
 std::byte* Program::address(Value value) const {
@@ -81,31 +126,44 @@ void Program::lower(int index, std::vector<kernels::Launch>& launches) const {
   }
 }
 
-void Program::require_kept(Value value) const {
+void Program::prepare_read(Value value) const {
   if (graph_.leaf(value) == nullptr && std::ranges::find(outputs_, value) == outputs_.end()) {
     throw Error("only a leaf or an output of a program can be read");
   }
+  inputs_.send(store_.device());
+}
+
+void Program::set_bytes(Value leaf, std::span<const std::byte> bytes) {
+  if (graph_.leaf(leaf)->kind == Leaf::Kind::kInput) return inputs_.set(address(leaf), bytes);
+  store_.device().upload(address(leaf), bytes);
 }
 
 void Program::set(Value leaf, std::span<const float> numbers) {
   if (graph_.leaf(leaf) == nullptr || std::ssize(numbers) != leaf.size())
     throw Error("the numbers do not fit the input");
+  if (type_of(leaf).type == Type::kF32) return set_bytes(leaf, std::as_bytes(numbers));
   upload_floats(store_.device(), address(leaf), type_of(leaf).type, numbers);
 }
 
 void Program::set(Value leaf, std::span<const int64_t> indices) {
   if (graph_.leaf(leaf) == nullptr || std::ssize(indices) != leaf.size() || !is_index(leaf))
     throw Error("the indices do not fit the input");
-  store_.device().upload(address(leaf), std::as_bytes(indices));
+  set_bytes(leaf, std::as_bytes(indices));
+}
+
+void Program::keep(Value cache, const std::vector<int64_t>& indices) {
+  if (!indices.empty() && kept_[cache.id()] == indices) return;
+  set(cache, indices);
+  kept_[cache.id()] = indices;
 }
 
 std::vector<float> Program::read(Value value) const {
-  require_kept(value);
+  prepare_read(value);
   return download_floats(store_.device(), address(value), type_of(value));
 }
 
 std::vector<int64_t> Program::read_indices(Value value) const {
-  require_kept(value);
+  prepare_read(value);
   if (!is_index(value)) throw Error("real numbers cannot be read as indices");
   std::vector<int64_t> indices(value.size());
   store_.device().download(std::as_writable_bytes(std::span(indices)), address(value));
@@ -115,13 +173,14 @@ std::vector<int64_t> Program::read_indices(Value value) const {
 std::vector<OpTiming> Program::run_timed() {
   const std::vector<double> seconds = executable_->run_timed();
   std::vector<OpTiming> timings;
+  std::set<int> counted;
   for (size_t launch = 0; launch < seconds.size(); ++launch) {
     const Node& node = graph_.nodes()[node_of_launch_[launch]];
     auto timing = std::ranges::find(timings, node.op->name(), &OpTiming::op);
     if (timing == timings.end()) timing = timings.insert(timing, {node.op->name()});
     ++timing->launches;
     timing->seconds += seconds[launch];
-    if (launch > 0 && node_of_launch_[launch - 1] == node_of_launch_[launch]) continue;
+    if (!counted.insert(node_of_launch_[launch]).second) continue;
     timing->multiply_adds += node.op->multiply_adds(node);
     timing->bytes += bytes_moved(node);
   }

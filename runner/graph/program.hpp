@@ -3,6 +3,7 @@
 #include <span>
 
 #include "graph/memory_plan.hpp"
+#include "graph/pending_inputs.hpp"
 #include "graph/tensor_store.hpp"
 
 namespace memgrid {
@@ -20,17 +21,22 @@ struct OpTiming {
 class Program {
  public:
   Program(Graph& graph, const Values& outputs, TensorStore& store);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
   /// Sets an input or a cache, for the runs from now on.
   void set(Value leaf, std::span<const float> numbers);
   void set(Value leaf, std::span<const int64_t> indices);
+  /// Sets a cache that no op changes, and sends nothing if it holds these already.
+  void keep(Value cache, const std::vector<int64_t>& indices);
 
   /// Queues a run, and may return before it is done.
-  void run() { executable_->run(); }
+  void run();
   /// Does a run, timing each op.
   std::vector<OpTiming> run_timed();
 
-  /// Some nodes alone, on the same memory. What they read must be leaves, or their own outputs.
+  /// Some nodes alone, on the same memory. What they read must be leaves, or their own outputs. The program must
+  /// outlive it.
   std::unique_ptr<Executable> compile(const Excerpt& excerpt) const;
 
   /// Waits, and reads an output or a leaf.
@@ -40,8 +46,12 @@ class Program {
   int64_t arena_bytes() const { return plan_.arena_bytes; }
 
  private:
+  class Replay;
+
   std::byte* address(Value value) const;
-  void require_kept(Value value) const;
+  void set_bytes(Value leaf, std::span<const std::byte> bytes);
+  void merge(std::vector<kernels::Launch>& launches);
+  void prepare_read(Value value) const;
   void lower(int index, std::vector<kernels::Launch>& launches) const;
 
   Graph& graph_;
@@ -50,6 +60,8 @@ class Program {
   MemoryPlan plan_;
   DeviceMemory arena_;
   std::vector<int> node_of_launch_;
+  mutable PendingInputs inputs_;  ///< Reading an input sends them too.
+  std::map<int, std::vector<int64_t>> kept_;
   std::unique_ptr<Executable> executable_;
 };
 

@@ -1,6 +1,9 @@
 #include "loader/devices.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "loader/library.hpp"
 #include "support/files.hpp"
@@ -10,13 +13,28 @@ namespace memgrid {
 namespace {
 
 /// The CPU back end is built once for each level of vector instructions. The best that runs here comes first.
+std::vector<std::string> runnable_vectors() {
+  std::vector<std::string> levels;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    levels.emplace_back("avx512");
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) levels.emplace_back("avx2");
+#endif
+  levels.emplace_back("baseline");
+  return levels;
+}
+
 std::vector<std::string> module_names(DeviceKind kind) {
   if (kind == DeviceKind::kCuda) return {"cuda"};
-  std::vector<std::string> names;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.emplace_back("cpu-avx2");
-#endif
-  names.emplace_back("cpu");
+  std::vector<std::string> names = runnable_vectors();
+  if (const char* asked = std::getenv("MEMGRID_CPU_VECTORS"); asked != nullptr && *asked != '\0') {
+    if (std::ranges::find(names, asked) == names.end()) {
+      throw Error(fmt::format("on this processor MEMGRID_CPU_VECTORS must be one of {}, not '{}'",
+                              fmt::join(names, ", "), printable(asked)));
+    }
+    names = {asked};
+  }
+  for (std::string& name : names) name = name == "baseline" ? "cpu" : name.insert(0, "cpu-");
   return names;
 }
 
@@ -30,7 +48,8 @@ const BackEnd& load_back_end(DeviceKind kind) {
     }
     return *back_end;
   }
-  throw Error(fmt::format("this memgrid was built without its {} back end", to_string(kind)));
+  if (kind == DeviceKind::kCuda) throw Error("this memgrid was built without its cuda back end");
+  throw Error("this memgrid was built without a cpu back end for this processor; `cmake --build build` builds all");
 }
 
 DeviceChoice chosen(DeviceKind kind, const std::string& reason) {

@@ -21,6 +21,7 @@ class MemoryBuilder : public MemoryContext {
   Value rows(int64_t order, int64_t count, int64_t limit, RowFunction function) override;
   Saved saved(const std::string& name, std::function<Counts(const TrainingText&)> compute) override;
   void add_before_block(int64_t block, std::function<Value(Value h)> recall) override;
+  Value hashed_rows(const NgramHash& hash, Saved multipliers, Saved token_map) override;
 
  private:
   Model& model_;

@@ -71,6 +71,13 @@ void Model::feed(Program& program, const Forward& forward, std::span<const Token
     }
   }
   program.set(forward.tokens, tokens);
+  for (const auto& [name, numbers, cache] : forward.hash_numbers) {
+    if (std::ssize(*numbers) != cache.size()) {
+      throw SettingError("memory.plugin", fmt::format("hashed_rows: it needs {} numbers for its {}, and has {}",
+                                                      cache.size(), name, numbers->size()));
+    }
+    program.keep(cache, *numbers);
+  }
   for (const RowInput& input : forward.row_inputs) program.set(input.rows, rows_of(input, sequences, first));
   Graph& graph = forward.tokens.graph();
   if (!graph.generates()) return;

@@ -29,11 +29,19 @@ struct RowInput {
   RowFunction function;
 };
 
+/// Numbers that the built-in hash needs, and their place on the device.
+struct HashNumbers {
+  const char* name;
+  Saved numbers;
+  Value cache;
+};
+
 /// One application of the model in a graph.
 struct Forward {
   Value tokens;  ///< [batch, time, 1]
   std::vector<RowInput> row_inputs;
   Value logits;  ///< [batch, time, vocab]
+  std::vector<HashNumbers> hash_numbers;
 };
 
 /// Numbers that a memory computes before training, and that are saved with the model.

@@ -65,6 +65,9 @@ Execution choose_execution(const Settings& settings, DeviceKind device) {
   // With 8,192 tokens, a GPU's band of bf16 logits is 32 MB, which an H100's or A100's second-level cache holds.
   execution.graph.head_rows = on_gpu ? 2048 : 1024;
   execution.graph.overlaps_ops = on_gpu;
+  execution.graph.merges_launches = execution.fuse;
+  // A table on the host is fetched a step ahead, from rows that the host computes.
+  execution.graph.hashes_on_device = on_gpu && settings.text("memory.storage") != "host";
   return execution;
 }
 

@@ -1,7 +1,12 @@
-# The products are compiled again here, so that each runs whichever of them this processor would choose.
+# The products are compiled again here, in plain instructions, so that each runs on any processor.
 set(kernels ${PROJECT_SOURCE_DIR}/kernels/cpu)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-memgrid_tests(cpu SOURCES ${kernels}/blocked_product.cpp ${kernels}/library_product.cpp
-  LINK memgrid_cpu_headers memgrid_kernels OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
-target_compile_options(test_cpu PRIVATE -fsanitize=address)
-target_link_options(test_cpu PRIVATE -fsanitize=address)
+set(libraries memgrid_cpu_headers memgrid_kernels OpenMP::OpenMP_CXX ${DNNL_LIBRARY})
+memgrid_tests(cpu SOURCES ${kernels}/blocked_product.cpp ${kernels}/library_product.cpp LINK ${libraries})
+memgrid_tests(cpu_wide SOURCES ${kernels}/blocked_product.cpp LINK ${libraries})
+target_compile_definitions(test_cpu PRIVATE PRODUCTS_SUITE=CpuProducts)
+target_compile_definitions(test_cpu_wide PRIVATE PRODUCTS_SUITE=WideCpuProducts MEMGRID_WIDE_PACKS)
+foreach(program test_cpu test_cpu_wide)
+  target_compile_options(${program} PRIVATE -fsanitize=address)
+  target_link_options(${program} PRIVATE -fsanitize=address)
+endforeach()

@@ -16,9 +16,10 @@ using kernels::Matrix;
 /// It ends where its memory does, so that the sanitiser sees any step past it.
 class RandomMatrix {
  public:
-  RandomMatrix(std::mt19937& random, int64_t rows, int64_t columns, bool is_narrow, bool transposed) {
+  RandomMatrix(std::mt19937& random, int64_t rows, int64_t columns, bool is_narrow, bool transposed,
+               int64_t stride = 0) {
     if (transposed) std::swap(rows, columns);
-    const int64_t stride = random() % 8 == 0 ? 1024 : columns + static_cast<int64_t>(random() % 3);
+    if (stride == 0) stride = random() % 8 == 0 ? 1024 : columns + static_cast<int64_t>(random() % 3);
     const int64_t size = (rows - 1) * stride + columns;
     bytes_.resize(size * (is_narrow ? 2 : 4));
     matrix_ = {{bytes_.data(), is_narrow}, stride, 0, transposed};
@@ -38,44 +39,48 @@ class RandomMatrix {
 void expect_exact(bool is_narrow, const std::function<PreparedProduct(const Matmul&)>& prepare) {
   for (int seed = 0; seed < 48; ++seed) {
     std::mt19937 random(seed);
-    // One side at a time is long enough for several blocks.
-    const auto side = [&](int which) { return static_cast<int64_t>(1 + random() % (seed % 3 == which ? 600 : 30)); };
+    // One side at a time is long enough for several blocks. A few products have whole tiles, and suit oneDNN's bf16.
+    const auto side = [&](int which) {
+      return static_cast<int64_t>((seed % 7 == 0 ? 64 : 1) + random() % (seed % 3 == which ? 1100 : 14));
+    };
     Matmul call{1, side(0), side(1), side(2)};
     const RandomMatrix a(random, call.m, call.k, is_narrow, (seed & 1) != 0);
     const RandomMatrix b(random, call.k, call.n, is_narrow, (seed & 2) != 0);
-    const RandomMatrix out(random, call.m, call.n, false, false);
+    const RandomMatrix out(random, call.m, call.n, is_narrow && random() % 2 == 0, false);
+    const RandomMatrix other(random, call.m, call.n, out.matrix().data.is_narrow, false, out.matrix().stride);
+    const RandomMatrix& plus = random() % 2 == 0 ? out : other;
     call = {1, call.m, call.n, call.k, a.matrix(), b.matrix(), out.matrix()};
-    if ((seed & 4) != 0) call.plus = call.out.data;
+    if ((seed & 4) != 0) call.plus = plus.matrix().data;
+    if ((seed & 8) != 0) call.scale = -0.5F;
+    if ((seed & 16) != 0) call.plus_scale = 3;
 
     std::vector<float> expected(call.m * call.n);
     for (int64_t cell = 0; cell < std::ssize(expected); ++cell) {
       const int64_t row = cell / call.n;
-      if (call.plus) expected[cell] = out.at(row, cell % call.n);
-      for (int64_t k = 0; k < call.k; ++k) expected[cell] += a.at(row, k) * b.at(k, cell % call.n);
+      float sum = call.plus ? call.plus_scale * plus.at(row, cell % call.n) : 0;
+      for (int64_t k = 0; k < call.k; ++k) sum += call.scale * a.at(row, k) * b.at(k, cell % call.n);
+      expected[cell] = call.out.data.is_narrow ? kernels::widen(kernels::narrow(sum)) : sum;
     }
     const PreparedProduct product = prepare(call);
     std::vector<float> scratch(product.scratch_floats);
-    product.multiply(call, scratch.data());
+    product.multiply(scratch.data());
     for (int64_t cell = 0; cell < std::ssize(expected); ++cell)
       ASSERT_EQ(out.at(cell / call.n, cell % call.n), expected[cell]) << "seed " << seed << ", cell " << cell;
   }
 }
 
-TEST(CpuProducts, TheBlockedOneIsExact) {
-  for (const bool is_narrow : {false, true})
-    expect_exact(is_narrow, [](const Matmul&) { return PreparedProduct{multiply_blocked, blocked_scratch()}; });
+TEST(PRODUCTS_SUITE, TheBlockedOneIsExact) {
+  const auto prepare = [](const Matmul& call) {
+    return PreparedProduct{[call](float* scratch) { multiply_blocked(call, scratch); }, blocked_scratch(call)};
+  };
+  for (const bool is_narrow : {false, true}) expect_exact(is_narrow, prepare);
 }
 
-TEST(CpuProducts, TheLibrarysIsExact) {
+#ifndef MEMGRID_WIDE_PACKS
+TEST(PRODUCTS_SUITE, TheLibrarysIsExact) {
   for (const bool is_narrow : {false, true}) expect_exact(is_narrow, prepare_library_product);
 }
-
-TEST(CpuProducts, TheLibrarysPrimitiveIsExactInF32) { expect_exact(false, prepare_primitive); }
-
-TEST(CpuProducts, TheLibrarysPrimitiveIsExactInBf16) {
-  if (!has_bf16_instructions()) GTEST_SKIP() << "this processor has no AVX-512 BF16";
-  expect_exact(true, prepare_primitive);
-}
+#endif
 
 }  // namespace
 }  // namespace memgrid::cpu

@@ -11,6 +11,7 @@ memgrid_expose_headers(memgrid_gpu_tests PUBLIC cuda_tests)
 target_compile_definitions(memgrid_gpu_tests PUBLIC MEMGRID_SCALAR_PACKS)
 target_link_libraries(memgrid_gpu_tests PUBLIC memgrid_loader memgrid_testing GTest::gmock)
 
-memgrid_tests(cuda_emulated LINK memgrid_gpu_tests memgrid_emulator memgrid_cuda_host memgrid_train)
+# The emulator comes first, so that of each inline function the linker keeps the copy with the sanitiser's checks.
+memgrid_tests(cuda_emulated LINK memgrid_emulator memgrid_gpu_tests memgrid_cuda_host memgrid_train)
 add_subdirectory(real_gpu)
 memgrid_python_tests(cuda)

@@ -1,10 +1,11 @@
 // The launches of a whole step at the default size: what is fused, and what may run beside what.
 
 #include <gmock/gmock.h>
-#include <sys/mman.h>
 
 #include "gpu/branches.hpp"
-#include "train/step_graph.hpp"
+#include "gpu/merged.hpp"
+#include "graph/launch_order.hpp"
+#include "train/step_cost.hpp"
 
 namespace memgrid::gpu {
 namespace {
@@ -14,46 +15,25 @@ using Names = std::multiset<std::string>;
 using ::testing::Contains;
 using ::testing::Not;
 
-/// Gives out addresses with no memory behind them, and keeps what it is asked to compile.
-class Recorder : public Device {
- public:
-  DeviceKind kind() const override { return DeviceKind::kCuda; }
-  DeviceSurvey describe() const override { return {}; }
-  DeviceMemory allocate(int64_t bytes, Placement /*placement*/) override {
-    void* start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return {static_cast<std::byte*>(start), [bytes](std::byte* memory) { munmap(memory, bytes); }};
-  }
-  void upload(std::byte* /*to*/, std::span<const std::byte> /*from*/) override {}
-  void download(std::span<std::byte> /*to*/, const std::byte* /*from*/) override {}
-  void wait() override {}
-  std::unique_ptr<Executable> compile(std::span<const Launch> given) override {
-    launches.assign(given.begin(), given.end());
-    return nullptr;
-  }
-
-  std::vector<Launch> launches;
-};
-
-std::vector<Launch> launches_of_step(Settings::Map settings) {
+GpuStep default_step(Settings::Map settings) {
   const Registry registry;
   settings.insert({{"data.path", "/made-up"}, {"budget.flops", 1e15}, {"memory.plugin", "engram"}});
-  const RunSpec spec = resolve_run(registry, 1, settings);
-  Model model = make_model(spec, registry, 8192, 0);
-  StepGraph step(model, spec, registry, choose_execution(spec.settings, DeviceKind::kCuda));
-  Recorder device;
-  TensorStore store(device);
-  const Program program(step.graph, step.outputs, store);
-  return device.launches;
+  return describe_gpu_step(resolve_run(registry, 1, settings), registry, 8192, 0);
 }
 
+std::vector<Launch> launches_of_step(Settings::Map settings) { return default_step(std::move(settings)).launches; }
+
 /// The ops of all that some launch of this op must wait for, on a GPU's usual branches.
-Names awaited_by(const std::string& op, const std::vector<Launch>& launches) {
+Names awaited_by(const std::string& op, const std::vector<Launch>& marked) {
+  const std::vector<MergedLaunch> members = split_merged(marked);
+  std::vector<Launch> launches(members.size());
+  std::ranges::transform(members, launches.begin(), joined);
   const std::vector<Placing> placings = place_on_branches(launches, 8);
   std::set<size_t> awaited;
   Names names;
   for (size_t i = launches.size(); i-- > 0;) {
-    if (awaited.contains(i)) names.insert(launches[i].op);
-    if (!awaited.contains(i) && launches[i].op != op) continue;
+    if (awaited.contains(i)) std::ranges::transform(members[i], std::inserter(names, names.end()), &Launch::op);
+    if (!awaited.contains(i) && std::ranges::count(members[i], op, &Launch::op) == 0) continue;
     awaited.insert(placings[i].awaits.begin(), placings[i].awaits.end());
     for (size_t earlier = 0; earlier < i; ++earlier) {
       if (placings[earlier].branch == placings[i].branch) awaited.insert(earlier);
@@ -73,6 +53,19 @@ TEST(GpuStep, HasNoPassOfItsOwnForRopesGradientOrAnActivationsCast) {
   EXPECT_EQ(ops(true).count("rope gradient"), 0);
   EXPECT_GT(ops(false).count("cast"), kWeights);
   EXPECT_EQ(ops(false).count("rope gradient"), 4);
+}
+
+TEST(GpuStep, StaysWithinItsLaunchesAndBytes) {
+  const StepCost cost = estimate_cost(default_step({}), known_cards()[0], true);
+  EXPECT_LE(cost.launches, 140);
+  EXPECT_LE(cost.critical_launches, 70);
+  EXPECT_LE(cost.bytes, 2.0e9);
+}
+
+TEST(GpuStep, UpdatesTheTableWithoutWaitingForMuon) {
+  const Names awaited = awaited_by("sparse adamw", launches_of_step({}));
+  EXPECT_THAT(awaited, ::testing::AllOf(Contains("attention gradient"), Not(Contains("descend"))));
+  EXPECT_THAT(awaited, Not(Contains("moving average")));
 }
 
 TEST(GpuStep, KnowsWhichOfMuonsProductsAreSymmetric) {

@@ -2,7 +2,7 @@
 
 #include "graph/model_ops.hpp"
 #include "graph/program.hpp"
-#include "loader/library.hpp"
+#include "loader/devices.hpp"
 #include "op_cases/on_device.hpp"
 #include "testing/scratch.hpp"
 
@@ -35,12 +35,21 @@ TEST_P(Ops, ReadAndUpdateRowsPastTwoToThe31Elements) {
 
 MEMGRID_ON_EACH_DEVICE(Ops);
 
-TEST(BaselineCpuBackEnd, AgreesWithTheOracles) {
-  const fs::path module = install_prefix() / "lib/memgrid/backends/cpu.so";
-  if (!fs::exists(module)) GTEST_SKIP() << "no CPU back end";
-  const auto device = static_cast<const BackEnd*>(load_symbol(module, "memgrid_back_end"))->open({.threads = 3});
+/// The suites above run on the best level that this processor has.
+class CpuLevels : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(CpuLevels, AgreeWithTheOracles) {
+  setenv("MEMGRID_CPU_VECTORS", GetParam(), 1);
+  DeviceSurvey survey = survey_devices(DeviceKind::kCpu);
+  const auto device = survey.devices.empty() ? nullptr : open_device(DeviceKind::kCpu, {.threads = 3});
+  unsetenv("MEMGRID_CPU_VECTORS");
+  if (!device) GTEST_SKIP() << survey.problem;
+  EXPECT_EQ(survey.versions["vectors"], GetParam());
   for (const OpCase& op : op_cases()) check_case(op, *device);
 }
+
+INSTANTIATE_TEST_SUITE_P(Vectors, CpuLevels, ::testing::Values("baseline", "avx2", "avx512"),
+                         [](const auto& level) { return std::string(level.param); });
 
 TEST(OpShapes, AMisfitNamesTheOpAndTheShapes) {
   Graph graph;

@@ -8,7 +8,6 @@
 
 namespace memgrid::gpu {
 
-inline constexpr float kLog2E = 1.44269504F;
 inline constexpr float kDotToPower = kScoreScale * kLog2E;  ///< exp(score) is two to the power of this times q · k.
 
 struct KeysAndValues {
@@ -69,7 +68,7 @@ struct FlashAttention {
     RunningSoftmax softmax;
     Sums mixed{};
     const auto fetch = [&](int tile) { shared.fetch(warp, head, call.qkv, tile); };
-    warp.walk(0, own + 1, fetch, [&](int tile) {
+    walk_tiles(thread, 0, own + 1, fetch, [&](int tile) {
       Square strips[kStrips];
       MEMGRID_UNROLL
       for (int strip = 0; strip < kStrips; ++strip) strips[strip] = warp.dots(queries, shared.keys[tile % 2], strip);
@@ -125,7 +124,7 @@ struct FlashQueryGradient {
     }
     Sums dqueries{};
     const auto fetch = [&](int tile) { shared.fetch(warp, head, forward.qkv, tile); };
-    warp.walk(0, own + 1, fetch, [&](int tile) {
+    walk_tiles(thread, 0, own + 1, fetch, [&](int tile) {
       MEMGRID_UNROLL
       for (int strip = 0; strip < kStrips; ++strip) {
         const Square dots = warp.dots(queries, shared.keys[tile % 2], strip);
@@ -178,7 +177,7 @@ struct FlashKeyGradient {
     Sums dkeys{};
     Sums dvalues{};
     const auto start = [&](int tile) { fetch(warp, head, shared, tile); };
-    warp.walk(head.stretch, (head.time - 1) / kTile + 1, start, [&](int tile) {
+    walk_tiles(thread, head.stretch, (head.time - 1) / kTile + 1, start, [&](int tile) {
       MEMGRID_UNROLL
       for (int strip = 0; strip < kStrips; ++strip) {
         Square weights = warp.dots(keys, shared.queries[tile % 2], strip);

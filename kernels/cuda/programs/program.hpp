@@ -9,7 +9,7 @@
 //
 // thread.cuh is the context on a GPU, and says what each of its functions does. No program uses atomics.
 
-#include "common/floats.hpp"
+#include "common/known_types.hpp"
 
 #ifdef __CUDACC__
 #define MEMGRID_DEVICE __device__ __forceinline__
@@ -20,8 +20,10 @@
 // An array stays in registers only where every index is known to the compiler.
 #ifdef __CUDA_ARCH__
 #define MEMGRID_UNROLL _Pragma("unroll")
+#define MEMGRID_ONE_AT_A_TIME _Pragma("unroll 1")  // Where unrolling would run out of registers.
 #else
 #define MEMGRID_UNROLL
+#define MEMGRID_ONE_AT_A_TIME
 #endif
 
 namespace memgrid::gpu {
@@ -33,6 +35,10 @@ using kernels::least;
 using kernels::Pack;
 
 inline constexpr int kWarp = 32;
+
+/// A block's shared memory is static up to the first size. The second is the most that every supported card allows.
+inline constexpr size_t kMostStaticShared = 48 << 10;
+inline constexpr size_t kMostShared = 99 << 10;
 
 struct NothingShared {};
 

@@ -29,7 +29,8 @@ struct WarpPerItem {
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const int64_t item = thread.block() * (kThreads / kWarp) + thread.index() / kWarp;
-    if (item < items) body(WarpTeam<Thread>{thread}, item);
+    if (item < items)
+      kernels::with_known_types(body, [&](const Body& known) { known(WarpTeam<Thread>{thread}, item); });
   }
 };
 
@@ -95,7 +96,9 @@ struct BlockPerItem {
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& shared) const {
-    body(BlockTeam<Thread>{thread, shared.parts}, thread.block());
+    kernels::with_known_types(body, [&](const Body& known) {
+      known(BlockTeam<Thread>{thread, shared.parts}, thread.block());
+    });
   }
 };
 

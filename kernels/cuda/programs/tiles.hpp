@@ -1,7 +1,7 @@
 #pragma once
 
-// The pieces of attention on tensor cores. A warp owns 16 positions, whose rows it keeps in registers. The other
-// positions pass through shared memory in tiles of 64, and are used in strips of 16.
+// The pieces of the tensor-core kernels. In attention a warp owns 16 positions, whose rows it keeps in registers. The
+// other positions pass through shared memory in tiles of 64, and are used in strips of 16.
 //
 // mma.m16n8k16 deals a 16 × 8 block of numbers out to a warp like this: lane l holds columns 2 (l % 4) and the next,
 // in rows l / 4 and l / 4 + 8. Its left operand is two such blocks side by side, with each pair in one register, so
@@ -11,6 +11,7 @@
 
 namespace memgrid::gpu {
 
+inline constexpr float kLog2E = 1.44269504F;
 inline constexpr int kStrip = 16;
 inline constexpr int kTile = 64;
 inline constexpr int kStrips = kTile / kStrip;
@@ -28,7 +29,68 @@ struct Square {
   MEMGRID_DEVICE float operator[](int i) const { return cells[i / 4][i % 4]; }
   static constexpr int kCells = 8;
   MEMGRID_DEVICE static int side(int i) { return i / 2 % 2; }
+  MEMGRID_DEVICE static int column(int lane, int i) { return i / 4 * 8 + lane % 4 * 2 + i % 2; }
+
+  template <class Thread>
+  MEMGRID_DEVICE void add_product(Thread thread, const uint32_t (&left)[4], const uint32_t (&right)[4]) {
+    thread.multiply_add(cells[0], left, right[0], right[1]);
+    thread.multiply_add(cells[1], left, right[2], right[3]);
+  }
 };
+
+/// The 16 × 16 block of a left factor from a row and a depth. The tile holds the factor, or its transpose.
+template <class Thread>
+MEMGRID_DEVICE void load_left(Thread thread, uint32_t (&to)[4], const Tile& tile, int row, int depth, bool transposed) {
+  const int lane = thread.index() % kWarp;
+  if (transposed) {
+    thread.template load_matrices<true>(to, &tile.rows[depth + lane / 16 * 8 + lane % 8][row + lane / 8 % 2 * 8]);
+  } else {
+    thread.template load_matrices<false>(to, &tile.rows[row + lane % 16][depth + lane / 16 * 8]);
+  }
+}
+
+/// The same for a right factor, from a depth and a column.
+template <class Thread>
+MEMGRID_DEVICE void load_right(Thread thread, uint32_t (&to)[4], const Tile& tile, int depth, int column,
+                               bool transposed) {
+  const int lane = thread.index() % kWarp;
+  if (transposed) {
+    thread.template load_matrices<false>(to, &tile.rows[column + lane / 16 * 8 + lane % 8][depth + lane / 8 % 2 * 8]);
+  } else {
+    thread.template load_matrices<true>(to, &tile.rows[depth + lane % 16][column + lane / 16 * 8]);
+  }
+}
+
+struct Corner {
+  int row, column;
+};
+
+/// With the whole block, starts to copy a tile of a matrix whose rows are whole packs. Past its size come zeros.
+template <int kThreads, class Thread>
+MEMGRID_DEVICE void fetch_tile(Thread thread, Tile& to, const Rows& from, Corner corner, kernels::Grid size) {
+  constexpr int kPacks = kTile / kPack;
+  const int at = thread.index() % kPacks * kPack;
+  MEMGRID_UNROLL
+  for (int pass = 0; pass < kTile * kPacks / kThreads; ++pass) {
+    const int row = pass * (kThreads / kPacks) + thread.index() / kPacks;
+    const bool is_real = corner.row + row < size.rows && corner.column + at < size.width;
+    const int64_t source = is_real ? (corner.row + row) * from.stride + corner.column + at : 0;
+    thread.template copy_async<16>(&to.rows[row][at], from.first.halves() + source, is_real);
+  }
+}
+
+/// Calls use(tile) for each tile of [begin, end) while start(tile + 1) is on its way into the other buffer. The one
+/// barrier shows both that this tile has arrived and that every warp has left the buffer of the last.
+template <class Thread, class Start, class Use>
+MEMGRID_DEVICE void walk_tiles(Thread thread, int begin, int end, Start start, Use use) {
+  start(begin);
+  for (int tile = begin; tile < end; ++tile) {
+    thread.await_copies();
+    thread.sync_block();
+    if (tile + 1 < end) start(tile + 1);
+    use(tile);
+  }
+}
 
 /// 16 own positions by a head's 64 components: sums in f32, and operands in bf16.
 struct Sums {
@@ -48,23 +110,14 @@ struct TileWarp {
   MEMGRID_DEVICE TileWarp(Thread context, int tile, int length)
       : thread(context),
         lane(context.index() % kWarp),
-        first(tile * kTile + context.index() / kWarp * kStrip),
+        first(tile * kTile + context.index() / kWarp % kStrips * kStrip),
         time(length) {}
 
   MEMGRID_DEVICE int position(int side) const { return first + lane / 4 + 8 * side; }
-  MEMGRID_DEVICE int column(int cell) const { return cell / 4 * 8 + lane % 4 * 2 + cell % 2; }
+  MEMGRID_DEVICE int column(int cell) const { return Square::column(lane, cell); }
 
-  /// With the whole block, starts to copy a tile. Rows past the sequence's end become zeros.
   MEMGRID_DEVICE void fetch(Tile& to, const Rows& from, int tile) const {
-    constexpr int kPacks = kHead / kPack;
-    const int at = thread.index() % kPacks * kPack;
-    MEMGRID_UNROLL
-    for (int pass = 0; pass < kTile * kPacks / kTileThreads; ++pass) {
-      const int row = pass * (kTileThreads / kPacks) + thread.index() / kPacks;
-      const bool is_real = tile * kTile + row < time;
-      const uint16_t* source = from.first.halves() + (is_real ? tile * kTile + row : 0) * from.stride + at;
-      thread.template copy_async<16>(&to.rows[row][at], source, is_real);
-    }
+    fetch_tile<kTileThreads>(thread, to, from, {tile * kTile, 0}, {time, kHead});
   }
 
   /// The own positions' rows, with zeros past the sequence's end.
@@ -109,16 +162,13 @@ struct TileWarp {
     }
   }
 
-  /// own · stripᵀ: the dot product of each own row with each row of a strip.
-  MEMGRID_DEVICE Square dots(const Operands& own, const Tile& tile, int strip) const {
-    Square result{};
+  /// result + own · stripᵀ: the dot product of each own row with each row of a strip.
+  MEMGRID_DEVICE Square dots(const Operands& own, const Tile& tile, int strip, Square result = {}) const {
     MEMGRID_UNROLL
     for (int part = 0; part < kHead / 16; ++part) {
       uint32_t other[4];
-      const uint16_t* row = &tile.rows[strip * kStrip + lane / 16 * 8 + lane % 8][part * 16 + lane / 8 % 2 * 8];
-      thread.template load_matrices<false>(other, row);
-      thread.multiply_add(result.cells[0], own.pairs[part], other[0], other[1]);
-      thread.multiply_add(result.cells[1], own.pairs[part], other[2], other[3]);
+      load_right(thread, other, tile, part * 16, strip * kStrip, true);
+      result.add_product(thread, own.pairs[part], other);
     }
     return result;
   }
@@ -131,22 +181,8 @@ struct TileWarp {
     MEMGRID_UNROLL
     for (int part = 0; part < kHead / 16; ++part) {
       uint32_t other[4];
-      thread.template load_matrices<true>(other, &tile.rows[strip * kStrip + lane % 16][part * 16 + lane / 16 * 8]);
-      thread.multiply_add(sums.squares[part].cells[0], pairs, other[0], other[1]);
-      thread.multiply_add(sums.squares[part].cells[1], pairs, other[2], other[3]);
-    }
-  }
-
-  /// Calls use(tile) for each tile of [begin, end) while start(tile + 1) is on its way into the other buffer. The one
-  /// barrier shows both that this tile has arrived and that every warp has left the buffer of the last.
-  template <class Start, class Use>
-  MEMGRID_DEVICE void walk(int begin, int end, Start start, Use use) const {
-    start(begin);
-    for (int tile = begin; tile < end; ++tile) {
-      thread.await_copies();
-      thread.sync_block();
-      if (tile + 1 < end) start(tile + 1);
-      use(tile);
+      load_right(thread, other, tile, strip * kStrip, part * 16, false);
+      sums.squares[part].add_product(thread, pairs, other);
     }
   }
 };

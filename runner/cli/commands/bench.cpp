@@ -7,6 +7,7 @@
 #include "sweep/experiment.hpp"
 #include "sweep/store.hpp"
 #include "train/benchmark.hpp"
+#include "train/step_cost.hpp"
 
 namespace memgrid::bench_cli {
 namespace {
@@ -69,6 +70,58 @@ void print_readably(const Json& json) {
   fmt::print("An op beats its floor when its data is in cache, or when it skips attention's masked half.\n");
 }
 
+const Card& named_card(const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const Card& card : known_cards()) {
+    if (card.name == name) return card;
+    names.push_back(card.name);
+  }
+  throw Error(fmt::format("--card must be one of {}, not '{}'", fmt::join(names, ", "), printable(name)));
+}
+
+Json describe(const StepCost& cost) {
+  Json json{{"launches", cost.launches},
+            {"critical_launches", cost.critical_launches},
+            {"bytes", cost.bytes},
+            {"product_ms", 1e3 * cost.product_seconds},
+            {"estimated_ms", 1e3 * cost.seconds}};
+  for (const OpCost& op : cost.ops)
+    json["ops"].push_back({{"op", op.op}, {"launches", op.launches}, {"bytes", op.bytes}, {"ms", 1e3 * op.seconds}});
+  return json;
+}
+
+void print_cost(const GpuStep& step, const Card& card, const std::string& run, bool as_json) {
+  const StepCost merged = estimate_cost(step, card, true);
+  const StepCost separate = estimate_cost(step, card, false);
+  const char* precision = step.is_bf16 ? "bf16" : "f32";
+  if (as_json) {
+    Json json = describe(merged);
+    json.update({{"run", run}, {"card", card.name}, {"precision", precision}, {"separate", describe(separate)}});
+    return fmt::print("{}\n", json.dump(2));
+  }
+  const auto ms = [](double seconds) { return fmt::format("{:.3f}", 1e3 * seconds); };
+  const auto total = [&](const char* name, const StepCost& cost) -> std::vector<std::string> {
+    return {name,
+            with_commas(cost.launches),
+            with_commas(cost.critical_launches),
+            fmt::format("{:.2f}", cost.bytes / 1e9),
+            ms(cost.product_seconds),
+            ms(cost.seconds)};
+  };
+  fmt::print("Run: {}, in {}, on paper for the card {}\n\n{}\n", printable(run), precision, card.name,
+             text_table({{"kernels", "launches", "on the critical path", "GB moved", "ms of products", "estimated ms"},
+                         total("merged", merged),
+                         total("separate", separate)}));
+  std::vector<std::vector<std::string>> rows{{"op", "launches", "MB moved", "ms"}};
+  for (const OpCost& op : merged.ops)
+    rows.push_back({op.op, with_commas(op.launches), fmt::format("{:.1f}", op.bytes / 1e6), ms(op.seconds)});
+  fmt::print(
+      "{}\nNothing was timed. A launch takes its arithmetic at the card's peak rate or its bytes at the full "
+      "bandwidth,\n"
+      "and each on the critical path adds {:g} microseconds. A real card is slower.\n",
+      text_table(rows), 1e6 * kLaunchSeconds);
+}
+
 int run(const Arguments& arguments) {
   const double seconds = arguments.number("seconds", {0, 3600});
   const auto threads = static_cast<int>(arguments.count("threads", {0, 4096}));
@@ -77,6 +130,16 @@ int run(const Arguments& arguments) {
   const Experiment experiment = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
   const Row& row = chosen_row(experiment, arguments);
   const Run& chosen = *std::ranges::find(experiment.runs, row.run_id, &Run::id);
+  if (arguments.has("cost")) {
+    const Card& card = named_card(arguments.text("card"));
+    try {
+      const GpuStep step = describe_gpu_step(chosen.spec, registry, chosen.corpus->vocab, chosen.corpus->end_token);
+      print_cost(step, card, describe_row(experiment, row), arguments.has("json"));
+    } catch (const SettingError& error) {
+      throw Error(locate_error(experiment, chosen, error));
+    }
+    return 0;
+  }
   const DeviceChoice choice = choose_device(arguments.text("device"));
   const fs::path results = arguments.text("results");
   if (choice.kind == DeviceKind::kCuda) fs::create_directories(results);
@@ -115,6 +178,9 @@ Command bench_command() {
                 {"seconds", "S", "about how long to time steps for", "3"},
                 {"threads", "N", "CPU threads; 0 takes every core", "0"},
                 {"streams", "N", "time N copies of the run in this one process, each on a GPU stream of its own", "1"},
+                {"cost", "", "time nothing, and count a GPU step's launches and bytes; it needs no GPU"},
+                {"card", "NAME", "the card that --cost estimates for: h100, h200, a100, l40s, rtx4090 or rtx3090",
+                 "h100"},
                 device_flag(),
                 results_flag(),
                 set_flag(),

@@ -69,6 +69,10 @@ void check_devices(Findings& findings) {
                         fmt::format("{}; {} and {} may be used", cpu.devices[0].name, counted(limits.cores, "core"),
                                     short_bytes(limits.memory_bytes))});
     findings.push_back(try_device(DeviceKind::kCpu, cpu));
+    if (cpu.versions.at("bf16") == "native") {
+      findings.push_back({Verdict::kNote, "cpu precision", "this processor multiplies in bf16, and `auto` is f32 on it",
+                          "for faster runs with ids of their own, set train.precision = \"bf16\""});
+    }
   }
   for (const DeviceInfo& gpu : gpus.devices) {
     findings.push_back(

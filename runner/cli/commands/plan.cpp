@@ -97,6 +97,17 @@ void print_forecast(const Plan& plan, const std::string& device) {
              short_bytes(forecast.checkpoint_bytes), short_bytes(forecast.free_bytes));
 }
 
+/// `auto` stays f32 on every CPU, since a run's id must not change its meaning.
+void recommend_bf16(const Plan& plan) {
+  const auto leaves_it_open = [](const PlannedRun& planned) {
+    return planned.run->spec.settings.text("train.precision") == "auto";
+  };
+  if (plan.forecast.runs_left == 0 || std::ranges::none_of(plan.runs, leaves_it_open)) return;
+  if (survey_devices(DeviceKind::kCpu).versions["bf16"] != "native") return;
+  fmt::print(
+      "Advice  this processor multiplies in bf16: train.precision = \"bf16\" is faster, and gives new run ids\n");
+}
+
 void print_warnings(const Plan& plan, std::FILE* stream) {
   constexpr int64_t kMostShown = 5;
   int64_t misfits = 0;
@@ -127,6 +138,7 @@ int run(const Arguments& arguments) {
   } else {
     fmt::print("{}", table_of(plan));
     print_forecast(plan, device.reason);
+    if (device.kind == DeviceKind::kCpu) recommend_bf16(plan);
   }
   std::FILE* remarks = arguments.has("json") ? stderr : stdout;
   print_notes(experiment, remarks);

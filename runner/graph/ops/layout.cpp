@@ -52,7 +52,9 @@ class ColumnsOp : public Op {
     return {type_of(in[0]).with_width(count_)};
   }
   void lower(Lowering& to) const override {
-    to.emit(kernels::CopyColumns{{to.in[0].floats() + first_, to.in[0].width()}, to.out[0], count_, to.out[0].grid()});
+    const kernels::Floats from = to.in[0].floats() + first_;
+    if (to.in[0].rows() == 1) return to.emit(kernels::Map{from, to.out[0], count_});
+    to.emit(kernels::CopyColumns{{from, to.in[0].width()}, to.out[0], count_, to.out[0].grid()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     gradients.add(node.inputs[0], apply_op<ColumnsGradientOp>({dy}, first_, node.inputs[0].width())[0]);

@@ -53,7 +53,7 @@ class SumRunsOp : public Op {
   void lower(Lowering& to) const override {
     const int64_t* sorted = to.in[0].indices();
     to.emit(kernels::SumPieces{sorted, to.in[1].indices(), to.in[2], to.out[0], to.out[2], to.in[2].grid()});
-    to.emit(kernels::JoinPieces{sorted, to.out[2], to.out[0], to.out[1].indices(), to.in[2].grid()});
+    to.emit(kernels::JoinPieces{sorted, to.out[2].wide(), to.out[0].wide(), to.out[1].indices(), to.in[2].grid()});
   }
 };
 

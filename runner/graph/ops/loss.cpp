@@ -49,19 +49,10 @@ double head_multiply_adds(const Node& node) {
   return static_cast<double>(node.inputs[0].size()) * static_cast<double>(node.inputs[1].rows());
 }
 
-/// Emits the logits of the rows from `first`, and returns their cross-entropy, which is not yet emitted.
-kernels::CrossEntropy emit_logits(Lowering& to, const Buffer& band, const Buffer& losses, int64_t first) {
+kernels::HeadLoss head_loss(const Lowering& to, const Buffer& band, const Buffer& losses) {
   const Buffer& x = to.in[0];
-  const Buffer& weight = to.in[1];
-  const kernels::Grid grid{std::min(band.rows(), x.rows() - first), weight.rows()};
-  to.emit(kernels::Matmul{1,
-                          grid.rows,
-                          grid.width,
-                          x.width(),
-                          {x.floats() + first * x.width(), x.width()},
-                          {weight, x.width(), 0, true},
-                          {band, band.width()}});
-  return {band, to.in[2].indices() + first, losses.floats() + first, {}, {}, grid, band.width()};
+  return {x,          to.in[1], to.in[2].indices(), losses, x.rows(), to.in[1].rows(), x.width(), {band, band.width()},
+          band.rows()};
 }
 
 /// With dy and an optional addend, to the weight's gradient, x's gradient and the losses again.
@@ -70,32 +61,14 @@ class HeadLossGradientOp : public Op {
   HeadLossGradientOp() : Op("head_loss gradient") {}
 
   std::vector<TensorType> infer(const Values& in) const override {
-    return {{in[1].shape()}, type_of(in[0]).as(gradient_type(in[0])), {in[2].shape()}, logits_band(in)};
+    return {
+        {in[1].shape()}, type_of(in[0]).as(gradient_type(in[0])), {in[2].shape()}, logits_band(in), {in[2].shape()}};
   }
 
   void lower(Lowering& to) const override {
-    const Buffer& x = to.in[0];
-    const Buffer& band = to.out[3];
-    const int64_t width = x.width();
-    kernels::Floats so_far = to.in.size() > 4 ? to.in[4].floats() : kernels::Floats{};
-    for (int64_t first = 0; first < x.rows(); first += band.rows()) {
-      kernels::CrossEntropy loss = emit_logits(to, band, to.out[2], first);
-      loss.dlosses = to.in[3].floats() + first;
-      loss.dlogits = band;
-      to.emit(loss);
-      const auto [rows, vocab] = loss.grid;
-      to.emit(kernels::Matmul{
-          1, rows, width, vocab, {band, band.width()}, {to.in[1], width}, {to.out[1].floats() + first * width, width}});
-      to.emit(kernels::Matmul{1,
-                              vocab,
-                              width,
-                              rows,
-                              {band, band.width(), 0, true},
-                              {x.floats() + first * width, width},
-                              {to.out[0], width},
-                              so_far});
-      so_far = to.out[0];
-    }
+    const kernels::Floats plus = to.in.size() > 4 ? to.in[4].floats() : kernels::Floats{};
+    to.emit(kernels::HeadGradient{head_loss(to, to.out[3], to.out[2]), to.in[3], to.out[1], plus, to.out[0],
+                                  to.out[4].wide()});
   }
 
   double multiply_adds(const Node& node) const override { return 3 * head_multiply_adds(node); }
@@ -110,8 +83,11 @@ class HeadLossOp : public Op {
   HeadLossOp() : Op("head_loss") {}
   std::vector<TensorType> infer(const Values& in) const override { return {{in[2].shape()}, logits_band(in)}; }
   void lower(Lowering& to) const override {
-    for (int64_t first = 0; first < to.in[0].rows(); first += to.out[1].rows())
-      to.emit(emit_logits(to, to.out[1], to.out[0], first));
+    const kernels::HeadLoss head = head_loss(to, to.out[1], to.out[0]);
+    for (int64_t first = 0; first < head.rows; first += head.band_rows) {
+      to.emit(head.logits(first));
+      to.emit(head.loss(first));
+    }
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Values parts = apply_op<HeadLossGradientOp>({node.inputs[0], node.inputs[1], node.inputs[2], dy});

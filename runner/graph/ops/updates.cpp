@@ -94,7 +94,7 @@ class StackOp : public Op {
   }
   void lower(Lowering& to) const override {
     in_launches(to.in, [&](const Segments& segments, int64_t first) {
-      to.emit(kernels::Stack{segments, to.out[0].floats() + first});
+      to.emit(kernels::Stack{segments, to.out[0].wide() + first});
     });
   }
 
@@ -102,27 +102,44 @@ class StackOp : public Op {
   Shape shape_;
 };
 
-/// The inputs are the average, x and, optionally, the clip factor.
+/// The inputs are the average, the clip factor if there is one, and then the tensors that x is a stack of.
 class MovingAverageOp : public Op {
  public:
-  MovingAverageOp(double beta, bool nesterov)
-      : Op("moving_average"), beta_(static_cast<float>(beta)), nesterov_(nesterov) {}
+  MovingAverageOp(double beta, bool nesterov, bool clips)
+      : Op("moving_average"), beta_(static_cast<float>(beta)), nesterov_(nesterov), first_part_(clips ? 2 : 1) {}
   std::vector<TensorType> infer(const Values& in) const override {
-    require(in[0].graph().leaf(in[0]) != nullptr && in[0].shape() == in[1].shape(), in,
-            "the average must be state of x's shape");
-    return {{in[1].shape()}};
+    require_floats(in);
+    return {{in[0].shape()}};
   }
   void lower(Lowering& to) const override {
-    const float* clip = to.in.size() > 2 ? to.in[2].wide() : nullptr;
-    to.emit(kernels::MovingAverage{to.in[0], to.in[1], to.out[0], to.out[0].size(), clip, beta_, nesterov_});
+    const float* clip = first_part_ == 2 ? to.in[1].wide() : nullptr;
+    in_launches(std::span(to.in).subspan(first_part_), [&](const Segments& segments, int64_t first) {
+      to.emit(kernels::MovingAverage{segments, to.in[0].floats() + first, to.out[0].wide() + first, clip, beta_,
+                                     nesterov_});
+    });
   }
   std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0}; }
-  std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {1}; }
+  std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {first_part_}; }
 
  private:
   float beta_;
   bool nesterov_;
+  int first_part_;
 };
+
+/// The computed values that x is a stack of, so that the stack need never be written; or else x alone. A leaf might
+/// have changed since it was stacked.
+Values unstacked(Value x) {
+  Graph& graph = x.graph();
+  const Node* node = graph.producer(x) < 0 ? nullptr : &graph.nodes()[graph.producer(x)];
+  if (node == nullptr || dynamic_cast<const StackOp*>(node->op.get()) == nullptr) return {x};
+  const auto is_computed = [&](Value part) {
+    while (graph.producer(part) >= 0 && graph.nodes()[graph.producer(part)].op->is_view())
+      part = graph.nodes()[graph.producer(part)].inputs[0];
+    return graph.leaf(part) == nullptr;
+  };
+  return std::ranges::all_of(node->inputs, is_computed) ? node->inputs : Values{x};
+}
 
 class UnitNormOp : public Op {
  public:
@@ -189,7 +206,13 @@ Value stack(const Values& values, Shape shape) {
 }
 
 Value moving_average(Value average, Value x, Value clip, double beta, bool nesterov) {
-  return apply_op<MovingAverageOp>(clip ? Values{average, x, clip} : Values{average, x}, beta, nesterov)[0];
+  if (average.graph().leaf(average) == nullptr || average.shape() != x.shape()) {
+    throw Error("moving_average: the average must be state of x's shape, but it was given " +
+                shape_text(average.shape()) + " and " + shape_text(x.shape()));
+  }
+  Values inputs = clip ? Values{average, clip} : Values{average};
+  std::ranges::copy(unstacked(x), std::back_inserter(inputs));
+  return apply_op<MovingAverageOp>(inputs, beta, nesterov, static_cast<bool>(clip))[0];
 }
 
 Value unit_norm(Value matrices) { return apply_op<UnitNormOp>({matrices})[0]; }

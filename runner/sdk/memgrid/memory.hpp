@@ -6,6 +6,7 @@
 #include <string>
 
 #include "memgrid/data.hpp"
+#include "memgrid/ngram.hpp"
 #include "memgrid/ops.hpp"
 #include "memgrid/settings.hpp"
 
@@ -47,6 +48,10 @@ class MemoryContext {
 
   /// Adds recall(h) to the residual stream h, [batch, time, width], just before a block.
   virtual void add_before_block(int64_t block, std::function<Value(Value h)> recall) = 0;
+
+  /// Each position's row in every table of the built-in hash, [batch, time, tables]. A GPU computes these itself.
+  /// `token_map` may be null; otherwise each token is hashed as its entry there.
+  virtual Value hashed_rows(const NgramHash& hash, Saved multipliers, Saved token_map) = 0;
 };
 
 /// A plugin that adds a memory to the model. Its options are the experiment's `[memory]` keys.

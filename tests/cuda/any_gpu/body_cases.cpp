@@ -120,6 +120,7 @@ std::vector<BodyCase> body_cases() {
       },
       [](Rig& r, Grid g) { return loss_in_place(r, g.rows, g.width); },
       [](Rig& r, Grid g) { return loss_in_place(r, 3, 2048 + g.width); },
+      [](Rig& r, Grid g) { return loss_in_place(r, 1, 16384 + g.width); },  // Too long for shared memory.
       [](Rig& r, Grid g) { return rope(r, least(g.rows, 11), true, false); },
       [](Rig& r, Grid g) { return rope(r, least(g.rows, 11), false, true); },
       [](Rig& r, Grid g) {
@@ -143,6 +144,17 @@ std::vector<BodyCase> body_cases() {
         return ConvolveTapsGradient{cells(r, g), cells(r, g), parts, g, g.rows, 4, 3};
       },
       [](Rig& r, Grid g) {
+        return HashNgrams{r.indices(r.draw(3 * g.rows, 0, 5)),
+                          r.indices({2, 101, 0, 0, 3, 103, 101, 2}),
+                          r.indices(r.draw(5, 1, INT64_MAX)),
+                          r.indices(r.draw(5, 0, 3)),
+                          r.indices(r.draw(3 * g.rows * 2, 0, 1)),
+                          3 * g.rows,
+                          g.rows,
+                          2,
+                          0};
+      },
+      [](Rig& r, Grid g) {
         return Gather{r.floats(9 * g.width), r.indices(r.draw(g.rows, -1, 9)), cells(r, g), g};
       },
       [](Rig& r, Grid g) {
@@ -153,8 +165,8 @@ std::vector<BodyCase> body_cases() {
         return SumPieces{long_runs(r, g), r.indices(r.draw(g.rows, 0, g.rows)), cells(r, g), cells(r, g), pieces, g};
       },
       [](Rig& r, Grid g) {
-        const Floats pieces = r.floats(divide_up(g.rows, kRunPiece) * g.width);
-        return JoinPieces{long_runs(r, g), pieces, cells(r, g), r.indices(r.draw(g.rows, 0, 9)), g};
+        float* pieces = r.wide(divide_up(g.rows, kRunPiece) * g.width);
+        return JoinPieces{long_runs(r, g), pieces, r.wide(size_of(g)), r.indices(r.draw(g.rows, 0, 9)), g};
       },
       [](Rig& r, Grid g) {
         return ScatterAdd{distinct_rows(r, g), cells(r, g), cells(r, g, 2), g};
@@ -212,10 +224,10 @@ std::vector<BodyCase> body_cases() {
         return RowSecondMoment{cells(r, g), r.floats(2 * g.rows), distinct_rows(r, g), g, r.wide(1), 0.95F};
       },
       [](Rig& r, Grid g) {
-        return Stack{three_of(r, size_of(g)), cells(r, g, 3)};
+        return Stack{three_of(r, size_of(g)), r.wide(3 * size_of(g))};
       },
       [](Rig& r, Grid g) {
-        return MovingAverage{cells(r, g), cells(r, g), cells(r, g), size_of(g), r.wide(1), 0.95F, true};
+        return MovingAverage{three_of(r, size_of(g)), cells(r, g, 3), r.wide(3 * size_of(g)), r.wide(1), 0.95F, true};
       },
       [](Rig& r, Grid g) {
         return Descend{three_of(r, size_of(g)), cells(r, g, 3), r.wide(1), 0.5F, 0.1F};

@@ -1,7 +1,9 @@
 // Products and sorts.
 
+#include <list>
 #include <numeric>
 
+#include "common/merging.hpp"
 #include "cuda_tests/any_gpu/rig.hpp"
 
 namespace memgrid::gpu_tests {
@@ -25,13 +27,19 @@ class RandomProduct {
     if (below(3) > 0) call_.plus = below(2) == 0 ? call_.out.data : rig_.typed(size, call_.out.data.is_narrow);
     call_.scale = -0.5F;
     call_.plus_scale = 3;
+    wanted_ = expected();
   }
 
+  const Matmul& call() const { return call_; }
+
   void expect_right() {
-    const Numbers wanted = expected();
     rig_.run(call_);
+    expect_right_result();
+  }
+
+  void expect_right_result() {
     const double tolerance = call_.out.data.is_narrow ? 1.0 / 128 : 2e-5;  // Far under the error of TF32.
-    EXPECT_TRUE(are_near(rig_.read(call_.out.data.data), wanted, tolerance, 1));
+    EXPECT_TRUE(are_near(rig_.read(call_.out.data.data), wanted_, tolerance, 1));
   }
 
  private:
@@ -71,6 +79,7 @@ class RandomProduct {
   Rig rig_;
   int64_t grain_;
   Matmul call_{};
+  Numbers wanted_;
 };
 
 using ProductKernels = OnGpu;
@@ -78,6 +87,7 @@ using ProductKernels = OnGpu;
 TEST_F(ProductKernels, AgreeWithTheDefinitionInEveryLayout) {
   for (const char* name : {"timed", "first", "plain"}) {
     const Variable products("MEMGRID_CUDA_PRODUCTS", name);
+    const Variable groups("MEMGRID_CUDA_GROUPS", "none");
     const testing::ScratchFolder folder;
     const auto gpu = open_gpu({.tuning_file = folder / "tuning.jsonl"});
     for (int seed = 0; seed < (name[0] == 'f' ? 150 : 20); ++seed) {
@@ -86,6 +96,23 @@ TEST_F(ProductKernels, AgreeWithTheDefinitionInEveryLayout) {
       RandomProduct(*gpu, seed, is_fast() && seed % 2 == 0 ? 8 : 1).expect_right();
     }
   }
+}
+
+TEST_F(ProductKernels, AgreeWithTheDefinitionInGroups) {
+  const auto gpu = open_gpu();
+  std::list<RandomProduct> products;
+  std::vector<kernels::Kernel> group;
+  for (int seed = 0; std::ssize(group) < (is_fast() ? kernels::kMostInGroup<Matmul> : 6); ++seed) {
+    if (kernels::joins_groups(products.emplace_back(*gpu, seed, 8).call())) {
+      group.emplace_back(products.back().call());
+    } else {
+      products.pop_back();
+    }
+  }
+  Rig rig(*gpu);
+  rig.wide(1);
+  rig.run_merged(group, kernels::Merge::kGroup);
+  for (RandomProduct& product : products) product.expect_right_result();
 }
 
 TEST_F(ProductKernels, SymmetricOnesAgreeInHalvesAndWhole) {

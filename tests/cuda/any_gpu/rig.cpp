@@ -33,6 +33,15 @@ void Rig::run(const kernels::Kernel& kernel) {
   device_.compile({&launch, 1})->run();
 }
 
+void Rig::run_merged(const std::vector<kernels::Kernel>& kernels, kernels::Merge merge) {
+  std::vector<kernels::Launch> launches(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    launches[i] = {.kernel = kernels[i], .op = "tested", .merge = i == 0 ? kernels::Merge::kNone : merge};
+    launches[i].writes = {tensors_[0].bytes};  // Where the device does not merge them, they take turns.
+  }
+  device_.compile(launches)->run();
+}
+
 const Rig::Tensor& Rig::find(const void* tensor) const {
   for (const Tensor& mine : tensors_) {
     if (mine.bytes.data() == tensor) return mine;

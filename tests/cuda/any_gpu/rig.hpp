@@ -56,6 +56,8 @@ class Rig {
   std::vector<int64_t> draw(int64_t count, int64_t low, int64_t end);
 
   void run(const kernels::Kernel& kernel);
+  /// Each after the first is marked to merge with the one before it.
+  void run_merged(const std::vector<kernels::Kernel>& kernels, kernels::Merge merge);
 
   Numbers read(const void* tensor) const;
   /// Every tensor, in the order of their making.

@@ -7,7 +7,7 @@ namespace memgrid::emulator {
 template <class Kind>
 struct EmulatedEntry {
   using Shared = typename Kind::Shared;
-  static_assert(sizeof(Shared) <= 48 << 10, "CUDA limits a block's static shared memory to 48 KiB");
+  static_assert(sizeof(Shared) - gpu::kDynamicShared<Kind> <= 48 << 10, "CUDA limits static shared memory to 48 KiB");
 
   static void run(const void* program, int64_t block, int threads) {
     const auto shared = std::make_unique<Shared>();
@@ -20,7 +20,7 @@ struct EmulatedEntry {
   }
 
   static const void* address() {
-    static const Entry entry{sizeof(Kind), run};
+    static const Entry entry{sizeof(Kind), run, gpu::kDynamicShared<Kind>};
     return &entry;
   }
 };

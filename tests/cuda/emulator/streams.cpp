@@ -215,10 +215,19 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments, size_t /*shared*/,
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  constexpr int kMostOnAda = 99 << 10;  // The least of the supported cards.
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMostOnAda) return cudaErrorInvalidValue;
+  static_cast<const Entry*>(function)->allowed_shared_bytes = value;
+  return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments, size_t shared,
                              cudaStream_t stream) {
   if (blocks.x == 0 || blocks.x > INT32_MAX || threads.x > 1024) return cudaErrorInvalidConfiguration;
   const auto& entry = *static_cast<const Entry*>(function);
+  if (shared > entry.allowed_shared_bytes) return cudaErrorInvalidValue;
+  require(shared >= entry.dynamic_shared_bytes, "a kernel was given less shared memory than it uses");
   const auto* bytes = static_cast<const std::byte*>(arguments[0]);
   submit(stream, [&entry, blocks, threads, program = std::vector(bytes, bytes + entry.program_bytes)] {
     for (const int block : in_order(blocks.x)) entry.run_block(program.data(), block, static_cast<int>(threads.x));

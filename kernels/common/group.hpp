@@ -1,0 +1,40 @@
+#pragma once
+
+#include "common/known_types.hpp"
+
+namespace memgrid::kernels {
+
+/// How many kernels of a kind one launch takes. CUDA limits its arguments to 4 KiB.
+template <class Kind>
+inline constexpr int kMostInGroup = sizeof(Kind) > 112 ? 3900 / (sizeof(Kind) + 8) : 32;
+
+/// Independent kernels of one kind, with their items numbered end to end.
+template <class Kind>
+struct Group {
+  Kind members[kMostInGroup<Kind>];
+  int64_t first_item[kMostInGroup<Kind> + 1] = {};
+  int count = 0;
+
+  void add(const Kind& member, int64_t items) {
+    members[count] = member;
+    first_item[count + 1] = first_item[count] + items;
+    ++count;
+  }
+
+  int64_t items() const { return first_item[count]; }
+
+  MEMGRID_SHARED int member_of(int64_t item) const {
+    int member = 0;
+    while (item >= first_item[member + 1]) ++member;
+    return member;
+  }
+
+  /// A group of bodies is a body.
+  template <class Team>
+  MEMGRID_SHARED void operator()(Team team, int64_t item) const {
+    const int member = member_of(item);
+    with_known_types(members[member], [&](const Kind& body) { body(team, item - first_item[member]); });
+  }
+};
+
+}  // namespace memgrid::kernels

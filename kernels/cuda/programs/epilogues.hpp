@@ -1,0 +1,100 @@
+#pragma once
+
+// The bodies that take a product's result in its own kernel. The types are those of a bf16 step, which
+// kernels::can_finish() checks, and the result is rounded as if it had been stored and read again.
+
+#include "gpu/programs/tiled_product.hpp"
+
+namespace memgrid::gpu {
+
+/// Component i of a head turns with component i + 32, which another lane holds. Values do not turn.
+template <class Team>
+MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::Rope& body, bool keeps_result) {
+  constexpr int kHalf = kHead / 2;
+  struct Row {
+    Pack own, turned;
+  };
+  const auto read = [&](int i) {
+    const Pack own = lane.result<uint16_t>(i);
+    if (lane.column >= 2 * body.width) return Row{own, own};
+    const float* angles =
+        body.angles.wide() + (lane.first_row + i) % static_cast<int>(body.time) * kHead + lane.column % kHalf;
+    const float sign = lane.column % kHead < kHalf ? -body.direction : body.direction;
+    return Row{own, own * kernels::load_pack(angles) +
+                        lane.result<uint16_t>(i, kHalf) * kernels::load_pack(angles + kHalf) * sign};
+  };
+  LaneRows::each(read, [&](int i, const Row& row) {
+    if (keeps_result) lane.store_result<uint16_t>(i, row.own);
+    lane.store(body.out.halves(), lane.call.n, i, row.turned);
+  });
+}
+
+/// The patch's left half holds a, and its right half b.
+template <class Team>
+MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::SwiGlu& body, bool keeps_result) {
+  constexpr int kHalf = kBlockColumns / 2;
+  for (int i = 0; i < kWarpRows; ++i) {
+    const Pack own = lane.result<uint16_t>(i);
+    if (keeps_result) lane.store_result<uint16_t>(i, own);
+    if (lane.in_patch < kHalf)
+      lane.store(body.out.halves(), body.grid.width, i, kernels::SwiGlu::of(own, lane.result<uint16_t>(i, kHalf)));
+  }
+}
+
+template <class Team>
+MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::SwiGluGradient& body,
+                           bool keeps_result) {
+  using Halves = kernels::SwiGluGradient::Halves;
+  const int64_t width = body.grid.width;
+  const auto read = [&](int i) {
+    return Halves{lane.load(body.x.halves(), 2 * width, i), lane.load(body.x.halves() + width, 2 * width, i)};
+  };
+  LaneRows::each(read, [&](int i, const Halves& x) {
+    const Pack dy = lane.result<uint16_t>(i);
+    if (keeps_result) lane.store_result<uint16_t>(i, dy);
+    const Halves dx = kernels::SwiGluGradient::of(x, dy);
+    lane.store(body.dx.halves(), 2 * width, i, dx.a);
+    lane.store(body.dx.halves() + width, 2 * width, i, dx.b);
+  });
+}
+
+template <class Team>
+MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNorm& body, bool keeps_result) {
+  const Pack gain = lane.load(body.gain.wide(), 0, 0);
+  LaneRows::each([&](int i) { return lane.result<float>(i); },
+                 [&](int i, const Pack& x) {
+                   if (keeps_result) lane.store_result<float>(i, x);
+                   const float scale = kernels::inverse_rms(team, x * x, body.grid.width);
+                   lane.store(body.out.halves(), body.grid.width, i, x * scale * gain);
+                 });
+}
+
+/// A warp's rows are one of the body's items.
+template <class Team>
+MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNormGradient& body, bool keeps_result) {
+  static_assert(kernels::RmsNormGradient::kRows == kWarpRows);
+  struct Row {
+    Pack x, dy, plus;
+  };
+  const int64_t width = body.grid.width;
+  const Pack gain = lane.load(body.gain.wide(), 0, 0);
+  Pack dgain{};
+  const auto read = [&](int i) {
+    return Row{lane.load(body.x.wide(), width, i), lane.result<uint16_t>(i),
+               body.plus ? lane.load(body.plus.wide(), width, i) : Pack{}};
+  };
+  LaneRows::each(read, [&](int i, const Row& row) {
+    if (keeps_result) lane.store_result<uint16_t>(i, row.dy);
+    const float scale = kernels::inverse_rms(team, row.x * row.x, width);
+    const float along = team.sum(total(row.x * row.dy * gain)) * scale * scale / static_cast<float>(width);
+    const Pack slope = row.dy * scale;
+    const Pack dx = slope * gain - row.x * (along * scale) + row.plus;
+    lane.store(body.dx.wide(), width, i, dx);
+    if (body.dx_copy) lane.store(body.dx_copy.halves(), width, i, dx);
+    dgain += slope * row.x;
+  });
+  if (lane.has(0))
+    kernels::store_pack(body.gain_parts.wide() + lane.first_row / kWarpRows * width + lane.column, dgain);
+}
+
+}  // namespace memgrid::gpu

@@ -1,0 +1,204 @@
+// The kernels that do the work of several launches: epilogues, groups of bodies, and the fused head.
+
+#include "common/merging.hpp"
+#include "cuda_tests/any_gpu/body_cases.hpp"
+
+namespace memgrid::gpu_tests {
+namespace merged_test {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace)
+
+/// A product in bf16, and a body that takes its result.
+struct Pair {
+  Matmul product;
+  Kernel body;
+};
+
+/// The sizes leave a part of a tile in every direction.
+constexpr int64_t kRows = 75;
+constexpr int64_t kDepth = 72;
+
+Matmul product_of(Rig& r, int64_t columns, bool transposes_weight, bool is_narrow) {
+  return {1,
+          kRows,
+          columns,
+          kDepth,
+          {r.floats(kRows * kDepth), kDepth},
+          {r.floats(columns * kDepth, -0.3F, 0.3F), transposes_weight ? kDepth : columns, 0, transposes_weight},
+          {r.typed(kRows * columns, is_narrow), columns}};
+}
+
+Pair with_rope(Rig& r) {
+  const Matmul product = product_of(r, 3 * 128, true, true);
+  return {product, Rope{product.out.data, {r.wide(25 * 64)}, r.floats(kRows * 3 * 128), nullptr, kRows, 25, 128, 1}};
+}
+
+Pair with_swiglu(Rig& r) {
+  const Matmul product = product_of(r, 2 * 136, true, true);
+  return {product, SwiGlu{product.out.data, r.floats(kRows * 136), {kRows, 136}}};
+}
+
+Pair with_swiglu_gradient(Rig& r) {
+  const Matmul product = product_of(r, 264, false, true);
+  const Floats x = r.floats(kRows * 2 * 264);
+  return {product, SwiGluGradient{x, product.out.data, x, {kRows, 264}}};
+}
+
+Pair with_norm(Rig& r) {
+  Matmul product = product_of(r, 200, true, false);
+  product.plus = {r.wide(kRows * 200)};
+  return {product, RmsNorm{product.out.data, {r.wide(200)}, r.floats(kRows * 200), {kRows, 200}}};
+}
+
+Pair with_norm_gradient(Rig& r) {
+  const Matmul product = product_of(r, 200, false, true);
+  const auto wide = [&](int64_t rows) { return Floats{r.wide(rows * 200)}; };
+  const Floats dx = wide(kRows);
+  return {product, RmsNormGradient{wide(kRows),
+                                   wide(1),
+                                   product.out.data,
+                                   dx,
+                                   dx,
+                                   wide(divide_up(kRows, RmsNormGradient::kRows)),
+                                   {kRows, 200},
+                                   r.floats(kRows * 200)}};
+}
+
+struct Outcome {
+  std::vector<Numbers> tensors;
+  Numbers product_before, product_after;
+};
+
+Outcome outcome(Pair (*make)(Rig&), const char* epilogues, Merge merge) {
+  const Variable choice("MEMGRID_CUDA_EPILOGUES", epilogues);
+  const Variable products("MEMGRID_CUDA_PRODUCTS", "first");
+  const auto gpu = open_gpu();
+  Rig rig(*gpu, true);
+  const Pair pair = make(rig);
+  const auto is_finished = [&]<class Kind>(const Kind& body) {
+    if constexpr (Epilogue<Kind>) return can_finish(pair.product, body);
+    return false;
+  };
+  EXPECT_TRUE(std::visit(is_finished, pair.body));
+  const Numbers before = rig.read(pair.product.out.data.data);
+  rig.run_merged({pair.product, pair.body}, merge);
+  return {rig.read_all(), before, rig.read(pair.product.out.data.data)};
+}
+
+using MergedKernels = OnGpu;
+
+TEST_F(MergedKernels, AnEpilogueGivesWhatItsTwoLaunchesGive) {
+  int number = 0;
+  for (const auto make : {with_rope, with_swiglu, with_swiglu_gradient, with_norm, with_norm_gradient}) {
+    SCOPED_TRACE(number++);
+    const Outcome separate = outcome(make, "separate", Merge::kEpilogue);
+    vary_schedule(0);
+    const Outcome fused = outcome(make, "fused", Merge::kEpilogue);
+    for (size_t i = 0; i < separate.tensors.size(); ++i)
+      EXPECT_TRUE(are_near(fused.tensors[i], separate.tensors[i], 1.0 / 64, 1)) << "tensor " << i;
+
+    // In another order of threads, it gives the same bits. A result that nothing else reads is not stored.
+    vary_schedule(1);
+    Outcome sole = outcome(make, "fused", Merge::kSoleEpilogue);
+    EXPECT_TRUE(sole.product_after == sole.product_before);
+    std::ranges::replace(sole.tensors, sole.product_after, fused.product_after);
+    EXPECT_TRUE(sole.tensors == fused.tensors);
+  }
+}
+
+TEST_F(MergedKernels, AGroupOfBodiesGivesTheBitsOfItsMembers) {
+  const auto is_grouped = []<class Kind>(const Kind& /*kernel*/) { return GroupedBody<Kind>; };
+  const auto results = [&](const BodyCase& make, const char* groups) {
+    const Variable choice("MEMGRID_CUDA_GROUPS", groups);
+    const auto gpu = open_gpu();
+    Rig rig(*gpu, true);
+    const std::vector<Kernel> members{make(rig, {1, 1}), make(rig, {70, 24}), make(rig, {3, 1091})};
+    if (!std::visit(is_grouped, members[0])) return std::vector<Numbers>();
+    rig.run_merged(members, Merge::kGroup);
+    return rig.read_all();
+  };
+  int grouped = 0;
+  for (const BodyCase& make : body_cases()) {
+    const std::vector<Numbers> alone = results(make, "none");
+    if (alone.empty()) continue;
+    EXPECT_TRUE(results(make, "bodies") == alone) << "group " << grouped;
+    ++grouped;
+  }
+  EXPECT_GE(grouped, 7);
+}
+
+struct HeadNumbers {
+  Numbers losses, dx, dweight;
+};
+
+/// The definition, in double precision.
+HeadNumbers expected_of(const Rig& rig, const HeadGradient& call) {
+  const HeadLoss& f = call.forward;
+  const Numbers x = rig.read(f.x.data);
+  const Numbers weight = rig.read(f.weight.data);
+  const Numbers targets = rig.read(f.targets);
+  const Numbers dlosses = rig.read(call.dlosses.data);
+  HeadNumbers all{Numbers(f.rows), Numbers(x.size()), call.plus ? rig.read(call.plus.data) : Numbers(weight.size())};
+  for (int64_t row = 0; row < f.rows; ++row) {
+    const auto target = static_cast<int64_t>(targets[row]);
+    if (target < 0) continue;
+    Numbers powers(f.vocab);
+    double sum = 0;
+    for (int64_t token = 0; token < f.vocab; ++token) {
+      double logit = 0;
+      for (int64_t i = 0; i < f.width; ++i) logit += x[row * f.width + i] * weight[token * f.width + i];
+      sum += powers[token] = std::exp(logit);
+    }
+    all.losses[row] = std::log(sum / powers[target]);
+    for (int64_t cell = 0; cell < f.vocab * f.width; ++cell) {
+      const int64_t token = cell / f.width;
+      const double dlogit = (powers[token] / sum - (token == target ? 1 : 0)) * dlosses[row];
+      all.dx[row * f.width + cell % f.width] += dlogit * weight[cell];
+      all.dweight[cell] += dlogit * x[row * f.width + cell % f.width];
+    }
+  }
+  return all;
+}
+
+HeadGradient random_head(Rig& r, int64_t rows, int64_t vocab, int64_t width, bool adds) {
+  constexpr int64_t kBandRows = 32;
+  const int64_t stride = divide_up(vocab, 8) * 8;
+  const HeadLoss forward{r.floats(rows * width),
+                         r.floats(vocab * width, -0.4F, 0.4F),
+                         r.indices(r.draw(rows, -vocab / 8, vocab)),
+                         {r.wide(rows)},
+                         rows,
+                         vocab,
+                         width,
+                         {r.floats(kBandRows * stride), stride},
+                         kBandRows};
+  const Floats dweight{r.wide(vocab * width)};
+  return {forward, {r.wide(rows, 0.5F, 1)}, r.floats(rows * width), adds ? dweight : Floats{}, dweight, r.wide(rows)};
+}
+
+TEST_F(MergedKernels, TheHeadAgreesWithItsDefinitionFusedAndInBands) {
+  struct Size {
+    int64_t rows, vocab, width;
+  };
+  const Size last = is_fast() ? Size{1000, 4099, 256} : Size{20, 70, 256};
+  for (const std::string head : {"fused", "bands"}) {
+    const Variable choice("MEMGRID_CUDA_HEAD", head.c_str());
+    const Variable products("MEMGRID_CUDA_PRODUCTS", "first");
+    const auto gpu = open_gpu();
+    for (const Size size : {Size{1, 2, 64}, {131, 147, 64}, {64, 64, 192}, last}) {
+      SCOPED_TRACE(head + ", " + std::to_string(size.rows) + " rows");
+      Rig rig(*gpu, true);
+      const HeadGradient call = random_head(rig, size.rows, size.vocab, size.width, size.vocab % 2 == 1);
+      ASSERT_TRUE(suits_tensor_cores(call));
+      const HeadNumbers expected = expected_of(rig, call);
+      rig.run(call);
+      // Bands round the logits to bf16, and the fused kernels do not.
+      EXPECT_TRUE(are_near(rig.read(call.forward.losses.data), expected.losses, head == "fused" ? 1e-5 : 1e-2, 1));
+      EXPECT_TRUE(are_near(rig.read(call.dx.data), expected.dx, 1e-2, head == "fused" ? 0.2 : 1));
+      EXPECT_TRUE(are_near(rig.read(call.dweight.data), expected.dweight, 1e-2, head == "fused" ? 1 : 4));
+    }
+  }
+}
+
+}  // namespace merged_test
+}  // namespace memgrid::gpu_tests
