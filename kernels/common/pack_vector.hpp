@@ -43,13 +43,21 @@ inline Pack root(Pack p) {
 /// e^x = 2^n e^r with |r| ≤ ln 2 / 2, and e^r by its series: within 3e-7 of the truth, and 0 below -87.
 inline Pack exponential(Pack x) {
   constexpr float kRounder = 12582912.0F;  // 1.5 · 2²³: adding it leaves the nearest integer in the low bits.
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
+  const Pack bounded = _mm512_maskz_min_ps(0xFFFF, splat(88.0F), x);  // It keeps a NaN that comes second.
+#else
   const Pack bounded = x > 88.0F ? splat(88.0F) : x;
+#endif
   const Pack shifted = bounded * 1.44269504F + kRounder;
   const Pack n = shifted - kRounder;
   const Pack r = bounded - n * 0.693359375F + n * 2.12194440e-4F;
   const Pack series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * (1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720))))));
+#if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(-87.0F), _CMP_NLT_UQ), series, n);
+#else
   const Pack power = same_bits<Pack>((same_bits<PackBits>(shifted) + 127) << 23);
   return x < -87.0F ? Pack{} : series * power;
+#endif
 }
 
 inline bool fits_whole_pack(const void* /*address*/) { return true; }

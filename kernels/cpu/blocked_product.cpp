@@ -18,13 +18,20 @@ using kernels::Matrix;
 constexpr int64_t kBlockDepth = 256;  // In words.
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kBlockRows = 8 * kTileRows;
-constexpr int64_t kRowsOfPanel = 8;  // A transposed panel's six rows are padded, to be copied in one piece.
 // Packing writes to every panel in turn. A spare cache line after each keeps them in different sets of the cache.
 constexpr int64_t kLine = 16;
-constexpr int64_t kPanelOfA = kBlockDepth * kRowsOfPanel + kLine;
+constexpr int64_t kPanelOfA = kBlockDepth * 8 + kLine;  // Six rows, padded.
 constexpr int64_t kPanelOfB = kBlockDepth * kTileColumns + kLine;
 constexpr int64_t kBlockOfA = kBlockRows / kTileRows * kPanelOfA;
 constexpr int64_t kBlockOfB = kBlockColumns / kTileColumns * kPanelOfB;
+
+/// A transposed A is copied a pack at a time. A pack of eight is one tile's rows, padded, and goes to that tile's
+/// panel. A wider one would be mostly padding, so then the block's tiles lie side by side in one panel.
+struct TransposedLayout {
+  int64_t rows_of_pack, pack_step, tile_step, depth_step;
+};
+constexpr TransposedLayout kTransposed = kPack == 8 ? TransposedLayout{kTileRows, kPanelOfA, kPanelOfA, kPack}
+                                                    : TransposedLayout{kPack, kPack, kTileRows, kBlockRows};
 
 /// The part of a matrix from a row and a column, as they are after any transposing.
 Matrix part_from(Matrix matrix, int64_t row, int64_t column) {
@@ -78,10 +85,11 @@ template <class Words>
 [[gnu::flatten, gnu::noinline]] void pack_a(const Matrix a, int64_t rows, int64_t depth, float* panels) {
   const int64_t tiles = divide_up(least(kBlockRows, rows), kTileRows);
   if (a.transposed) {
-    for (int64_t k = 0; k < depth; k += Words::kNumbers) {
-      for (int64_t tile = 0; tile < tiles; ++tile) {
-        const Pack words = words_across<Words>(a, k, depth, tile * kTileRows, rows);
-        memcpy(panels + tile * kPanelOfA + k / Words::kNumbers * kRowsOfPanel, &words, kRowsOfPanel * sizeof(float));
+    const int64_t packs = divide_up(tiles * kTileRows, kTransposed.rows_of_pack);
+    for (int64_t k = 0; k < depth; k += Words::kNumbers, panels += kTransposed.depth_step) {
+      for (int64_t i = 0; i < packs; ++i) {
+        const Pack words = words_across<Words>(a, k, depth, i * kTransposed.rows_of_pack, rows);
+        store_pack(panels + i * kTransposed.pack_step, words);
       }
     }
     return;
@@ -140,7 +148,7 @@ Panels panels_of(const Matrix& a, int64_t rows, int64_t depth, float* spare) {
   if (!a.transposed && has_words && least(kBlockRows, rows) % kTileRows == 0 && stride % kSameSets != 0)
     return {a.data.wide(), kTileRows * stride, stride};
   pack_a<Words>(a, rows, depth, spare);
-  return {spare};
+  return {spare, a.transposed ? kTransposed.tile_step : kPanelOfA};
 }
 
 using WholeTile = Tile<kTileRows, kTilePacks>;
@@ -187,7 +195,7 @@ template <class Words, bool Transposed>
 [[gnu::flatten, gnu::noinline]] void multiply_panels(Panels a_panels, const float* b_panels, const Block& block,
                                                      Lookahead& lookahead) {
   for (int64_t row = 0; row < block.rows; row += kTileRows, a_panels.first += a_panels.panel_step) {
-    const Strided a{a_panels.first, Transposed ? 1 : a_panels.row_step, Transposed ? kRowsOfPanel : 1};
+    const Strided a{a_panels.first, Transposed ? 1 : a_panels.row_step, Transposed ? kTransposed.depth_step : 1};
     const int64_t rows = least(kTileRows, block.rows - row);
     for (int64_t column = 0; column < block.columns; column += kTileColumns) {
       const Matrix out = part_from(block.out, row, column);

@@ -9,7 +9,7 @@ target_include_directories(memgrid_utf8 SYSTEM INTERFACE ${UTF8CPP_INCLUDE_DIR})
 
 # Oniguruma exports a regcomp() of its own, with other structures. The C library comes first, so that plugins get its.
 memgrid_layer(data PUBLIC memgrid_support
-  PRIVATE memgrid_utf8 Boost::headers c PkgConfig::unicode ${SENTENCEPIECE_LIBRARY})
+  PRIVATE memgrid_utf8 Boost::headers -Wl,-lc PkgConfig::unicode ${SENTENCEPIECE_LIBRARY})
 target_include_directories(memgrid_data SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 # One batch parses the headers once. Only the scan of shards gains from more than -O1.
