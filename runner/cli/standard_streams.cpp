@@ -25,7 +25,7 @@ ssize_t write_to_output(void* first_failure, const char* bytes, size_t size) {
 
 }  // namespace
 
-StandardStreams::StandardStreams() : original_(stdout) {
+StandardStreams::StandardStreams() : failure_(*new int{0}) {
   // Reading a closed input and writing a closed output still fail. Remarks on a closed standard error are dropped.
   for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", descriptor == STDOUT_FILENO ? O_RDONLY : O_WRONLY);
@@ -33,13 +33,8 @@ StandardStreams::StandardStreams() : original_(stdout) {
   std::FILE* watched = fopencookie(&failure_, "w", {.write = write_to_output});
   if (watched == nullptr) throw std::bad_alloc();
   std::setvbuf(watched, nullptr, _IOLBF, 0);
-  std::setvbuf(original_, nullptr, _IOLBF, 0);  // A plugin's std::cout still writes to it.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A plugin's std::cout still writes to it.
   stdout = watched;
-}
-
-StandardStreams::~StandardStreams() {
-  std::fclose(stdout);
-  stdout = original_;
 }
 
 int StandardStreams::output_failure() {
