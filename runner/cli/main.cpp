@@ -9,6 +9,7 @@
 #include "cli/standard_streams.hpp"
 #include "cli/sweep_steps.hpp"
 #include "support/files.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
@@ -66,6 +67,10 @@ int run_program(const std::vector<std::string>& words) {
   } catch (const std::system_error& error) {
     if (means_full_disk(error.code().value())) code = full_disk_code;
     if (error.code().value() != streams.output_failure()) complaint = error.what();
+  } catch (const Json::type_error& error) {
+    constexpr int kInvalidUtf8 = 316;
+    complaint =
+        error.id == kInvalidUtf8 ? "a name or a path is not UTF-8, so JSON cannot hold it; rename it" : error.what();
   } catch (const std::exception& error) {
     complaint = error.what();
   }

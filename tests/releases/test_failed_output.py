@@ -77,3 +77,15 @@ def test_a_closed_stream_is_never_taken_by_a_file(program):
 def test_a_sweep_whose_log_has_no_room_exits_as_for_a_full_disk(program):
     with open("/dev/full", "w") as full:
         assert attempt(program, f"run {SWEEP} --threads 1", stdout=full, stderr=full).returncode == 3
+
+
+def test_a_sweep_whose_log_fills_up_keeps_its_score_and_exits_as_for_a_full_disk(program):
+    line, limit = f"run {SWEEP} --threads 1", 1 << 24
+    opening = attempt(program, f"{line} --results other").stdout.split(" each.\n")[0]
+    with open(program.folder / "log", "a") as log:
+        log.truncate(limit - len(opening) - 20)
+        result = attempt(
+            program, line, stdout=log, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        )
+    assert result.returncode == 3 and "cannot write to standard output: File too large" in result.stderr
+    assert ",done," in (program.folder / "results/sample/runs.csv").read_text()

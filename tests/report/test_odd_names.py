@@ -1,5 +1,6 @@
 """Pages and plots stay well formed whatever a name holds."""
 
+import os
 import random
 from xml.etree import ElementTree
 
@@ -20,3 +21,10 @@ def test_every_plot_parses_as_xml(memgrid, tiny_data, tmp_path):
     assert any("\\ufffe" in "".join(text) for text in [ElementTree.parse(plot).getroot().itertext() for plot in plots])
     [page] = tmp_path.glob("*/report.html")
     assert not set(page.read_text()) & set("\ufdd0\ufffe\uffff\U0001fffe\U0010ffff\x01\x7f\x85")
+
+
+def test_a_file_name_that_is_not_utf8_is_refused_as_such(memgrid, tiny_data, tmp_path):
+    file = tmp_path / os.fsdecode(b"caf\xe9.toml")
+    file.write_text(f'data.path = "{tiny_data}"\nbudget.flops = 2e8\nmodel = {{ width = 64, context = 16 }}\n')
+    result = memgrid("run", file, "--results", tmp_path, "--device", "cpu", code=1, errors="replace")
+    assert "is not UTF-8" in result.stderr
