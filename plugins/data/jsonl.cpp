@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "line_reader.hpp"
 #include "memgrid/plugin.hpp"
 #include "memgrid/records.hpp"
+#include "support/json_lines.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
@@ -19,39 +19,6 @@ class BadLine : public Error {
  public:
   using Error::Error;
 };
-
-/// The code unit of the \uXXXX that the text starts with, or 0.
-int escaped_unit(std::string_view text) {
-  int unit = 0;
-  const bool is_escape = text.size() >= 6 && text.starts_with("\\u");
-  return is_escape && std::from_chars(&text[2], &text[2] + 4, unit, 16).ptr == &text[2] + 4 ? unit : 0;
-}
-
-/// Python writes two things that JSON lacks. NaN and the infinities become null, and half a surrogate pair U+FFFD.
-std::string standard_json(std::string_view line) {
-  const auto is_high = [](int unit) { return unit >= 0xD800 && unit < 0xDC00; };
-  const auto is_low = [](int unit) { return unit >= 0xDC00 && unit < 0xE000; };
-  std::string json;
-  for (bool is_in_string = false; !line.empty();) {
-    size_t length = 1;
-    std::string_view instead;
-    if (line[0] == '"') {
-      is_in_string = !is_in_string;
-    } else if (is_in_string && line[0] == '\\') {
-      const int unit = escaped_unit(line);
-      const bool is_pair = is_high(unit) && is_low(escaped_unit(line.substr(6)));
-      length = is_pair ? 12 : unit > 0 ? 6 : std::min<size_t>(2, line.size());
-      if (!is_pair && (is_high(unit) || is_low(unit))) instead = "\\ufffd";
-    } else if (!is_in_string) {
-      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-        if (line.starts_with(word)) std::tie(length, instead) = std::pair(word.size(), "null");
-      }
-    }
-    json += instead.empty() ? line.substr(0, length) : instead;
-    line.remove_prefix(length);
-  }
-  return json;
-}
 
 struct Record {
   std::optional<std::string> text;  ///< With neither text nor ids, the field is null.
@@ -92,7 +59,11 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool start_array(size_t) override {
-    is_wanted_&& depth_ == 1 ? void(record_.ids.emplace()) : void(other("a list"));
+    if (is_wanted_ && depth_ == 1) {
+      record_.ids.emplace();
+    } else {
+      other("a list");
+    }
     return descend();
   }
 
@@ -108,7 +79,8 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
     std::string_view cause = error.what();
     cause = cause.substr(0, cause.find("; last read")).substr(0, 250);
     if (const size_t dash = cause.find(" - "); dash != std::string_view::npos) cause.remove_prefix(dash + 3);
-    syntax_error_ = fmt::format(
+    const std::string slip = syntax_slip(line_, position - 1);
+    syntax_error_ = !slip.empty() ? "invalid JSON: " + slip : fmt::format(
         "invalid JSON at byte {} of the line: {}. JSONL has one object on each line; for plain text use --format text",
         position, printable(cause));
     return false;
@@ -129,6 +101,7 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
 
   /// Returns false on a syntax error.
   bool parse(std::string_view line) {
+    line_ = line;
     if (!nlohmann::json::sax_parse(line, this)) return false;
     if (is_found_) return true;
     throw BadLine(fmt::format("the record has no field '{}' (it has: {}); --field names the text's field",
@@ -160,6 +133,7 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
   }
 
   const std::string& field_;
+  std::string_view line_;  ///< Valid while it is parsed.
   int depth_ = 0;
   bool is_wanted_ = false;
   bool is_found_ = false;

@@ -7,6 +7,7 @@
 
 #include "analysis/text.hpp"
 #include "support/json.hpp"
+#include "support/json_lines.hpp"
 #include "support/text.hpp"
 
 namespace memgrid::analysis {
@@ -24,24 +25,6 @@ void read_field(const Json& json, const char* key, const char* kind, Field& fiel
   }
 }
 
-/// Names the usual slips in a line that is not JSON. `at` is the byte at which the parser stopped.
-std::string syntax_fault(std::string_view line, size_t at) {
-  constexpr std::string_view kSpaces = " \t\r";
-  const std::string_view before = line.substr(0, line.substr(0, at).find_last_not_of(kSpaces) + 1);
-  const std::string_view rest = line.substr(std::min(at, line.size()));
-  const bool is_last = rest.find_first_not_of(kSpaces, 1) == std::string_view::npos;
-  if (before.ends_with(',') && rest.find_first_of("}]") == 0)
-    return fmt::format("it has a trailing comma before the '{}' at byte {}, which JSON does not allow", rest[0],
-                       at + 1);
-  if (before.ends_with('}') && rest.starts_with(',') && is_last)
-    return "it has a trailing comma after its '}'; JSON Lines has no commas between the lines";
-  if (rest.empty())
-    return "its line ends before its JSON does; write each fact as one object on one line, with no list around them";
-  if (rest.starts_with('\''))
-    return fmt::format("it has a single quote at byte {}, where JSON needs a double one", at + 1);
-  return "";
-}
-
 Json parse_object(const std::string& line) {
   const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
     if (depth > 16) throw Error("it is nested more than 16 deep");
@@ -52,8 +35,11 @@ Json parse_object(const std::string& line) {
     json = Json::parse(line, limit_depth);
   } catch (const Json::exception& error) {
     const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
-    const std::string fault = syntax != nullptr ? syntax_fault(line, syntax->byte - 1) : "";
-    if (!fault.empty()) throw Error(fault);
+    const std::string slip = syntax != nullptr ? syntax_slip(line, syntax->byte - 1) : "";
+    if (!slip.empty()) throw Error(slip);
+    if (syntax != nullptr && syntax->byte > line.size()) {
+      throw Error("its line ends before its JSON does; write each fact as one object on one line, with no list around them");
+    }
     const std::string_view message = error.what();
     throw Error("it is not valid JSON: " + printable(message.substr(message.find("] ") + 2, 300)));
   }
@@ -102,7 +88,7 @@ std::vector<Fact> read_facts(const Registry& registry, const std::string& path) 
   for (std::string line; std::getline(lines, line);) {
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     Fact fact{.origin = fmt::format("{}, fact {}: ", printable(path), facts.size() + 1)};
-    about(fact, [&] { read_fields(parse_object(line), fact); });
+    about(fact, [&] { read_fields(parse_object(standard_json(line)), fact); });
     facts.push_back(std::move(fact));
   }
   if (facts.empty()) throw Error(fmt::format("{} holds no facts", printable(path)));

@@ -8,6 +8,7 @@
 
 #include "support/files.hpp"
 #include "support/json.hpp"
+#include "support/json_lines.hpp"
 
 namespace memgrid {
 namespace {
@@ -55,7 +56,7 @@ bool is_json_without(const fs::path& file, const std::string& field) {
     has_field |= depth == record_depth && event == Json::parse_event_t::key && value == field;
     return depth < record_depth;
   };
-  return !Json::parse(read_file(file), look, false).is_discarded() && !has_field;
+  return !Json::parse(standard_json(read_file(file)), look, false).is_discarded() && !has_field;
 }
 
 bool is_metadata(const fs::path& file, const std::string& field) {

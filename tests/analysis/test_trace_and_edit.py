@@ -192,6 +192,13 @@ def test_a_slip_in_a_file_of_facts_is_named(refusal, world, tmp_path):
         assert cause in refusal("facts", "score", world.table, "--facts", tmp_path / "facts")
 
 
+def test_facts_as_python_writes_them(ask, world, tmp_path):
+    def scores(facts):
+        return ask("facts", "score", world.table, "--facts", save_facts(tmp_path / "facts", facts), "--out", tmp_path)
+
+    assert scores([fact | {"score": math.nan, "note": "\ud83d"} for fact in world.known]) == scores(world.known)
+
+
 def test_an_edit_that_fails_says_why(memgrid, world, tmp_path):
     fact = next(fact for fact in world.known if not fact["prompt"].endswith(fact["subject"]))
     edit = ["edit", world.table, "--sample-tokens", 2000, "--validation-tokens", 100, "--device", "cpu", "--threads", 1]

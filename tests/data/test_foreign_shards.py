@@ -116,6 +116,9 @@ def test_bare_tokens_take_their_width_from_dtype(write, attempt, is_clean):
     assert is_clean(attempt()) and "read as uint16" in attempt().stderr
     assert "warning" not in attempt(dtype="uint16").stderr
     assert "train.bin" in attempt(code=1, dtype="uint64").stderr
+    write(lambda stem, tokens: write_bare(stem, tokens[:1000] % 256, "uint8"))
+    refusal = attempt(code=1).stderr
+    assert "read as uint16" in refusal and "past the vocabulary" in refusal
     for dtype in ("uint32", "uint64"):
         write(write_bare, dtype)
         assert f'set data.dtype = "{dtype}"' in attempt(code=1).stderr

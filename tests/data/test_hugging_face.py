@@ -208,7 +208,8 @@ def test_the_end_token_by_its_name_or_by_the_flag(encoded, opened, save, files, 
     def renamed(name):
         return save("a.json", json.dumps(files["bytes"]).replace("<|endoftext|>", name).encode())
 
-    assert encoded(documents, renamed("<|eos|>")).manifest["end_token"] == 0
+    for name in ("<|eos|>", "<|EOD|>", "[end_of_document]"):
+        assert encoded(documents, renamed(name)).manifest["end_token"] == 0
     file = renamed("<stop>")
     assert "--end-token takes one of its special tokens (<stop>, <pad>, <s>)" in encoded(documents, file, code=1).stderr
     assert "no special token '50'" in encoded(documents, file, "--end-token", 50, code=1).stderr

@@ -101,7 +101,7 @@ def test_a_data_sets_folder_gives_only_its_documents(prepare, save, documents, a
     about = {"default": {"features": {"text": "string"}}}
     for name in ("dataset_infos.json", "data/state.json", "croissant.json"):
         save(f"set/{name}", json.dumps(about, indent=2).encode())
-    save("set/logs/stats.json", json.dumps([about]).encode())
+    save("set/logs/stats.json", json.dumps([about | {"mean": math.nan}]).encode())
     for name in ("README.md", "LICENSE.txt", "SHA256SUMS.txt", "_SUCCESS", "load.py", "__MACOSX/data/train.json"):
         save(f"set/{name}", b"Not a document.")
     for words in ([], ["--format", "jsonl"]):
@@ -143,6 +143,8 @@ BAD_FILES = {
     "wide.txt": ("abc".encode("utf-16-le"), ":1: byte 2 of the line is NUL"),
     "cut.jsonl": (GOOD + b'\n{"text": "fi', ":3: invalid JSON"),
     "two.jsonl": (GOOD.strip() + GOOD, ":1: invalid JSON at byte 17"),
+    "comma.jsonl": (GOOD + b'{"text": "a",}', ":2: invalid JSON: it has a trailing comma before the '}' at byte 14"),
+    "repr.jsonl": (b"{'text': 'a'}", ":1: invalid JSON: it has a single quote at byte 2"),
     "field.jsonl": (GOOD + b'{"id": 1, "body": "x"}', ":2: the record has no field 'text' (it has: id, body)"),
     "twice.jsonl": (b'{"text": "a", "text": "b"}', ":1: the record has the field 'text' twice"),
     "number.jsonl": (GOOD + b'{"text": 3}', ":2: the field 'text' holds a number"),

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "data/manifest.hpp"
 #include "data/tokenizer_fit.hpp"
@@ -173,6 +174,11 @@ void check_tokenizer(const Corpus& corpus, const Tokenizer& tokenizer, const std
   throw SettingError(key, fmt::format("{}; name the one that did, or set data.check_tokenizer = false", error.what()));
 }
 
+void print_warnings(Shards& shards) {
+  for (const std::string& warning : std::exchange(shards.warnings, {}))
+    fmt::print(stderr, "warning: {}\n", printable(warning));
+}
+
 Corpus open_folder(const Settings& settings) {
   const fs::path folder = settings.text("path");
   if (!fs::is_directory(folder)) {
@@ -182,6 +188,7 @@ Corpus open_folder(const Settings& settings) {
   const std::optional<Manifest> manifest = read_manifest(folder);
   const auto shards =
       std::make_shared<Shards>(manifest ? open_prepared_shards(settings, *manifest) : open_foreign_shards(settings));
+  print_warnings(*shards);  // An assumed width may explain a refusal below.
   const fs::path named = settings.text("tokenizer");
   const std::string tokenizer_key = named.empty() ? "path" : "tokenizer";
   Corpus corpus{.tokenizer = named.empty() ? find_tokenizer(folder, manifest) : named, .storage = shards};
@@ -227,7 +234,7 @@ Corpus open_folder(const Settings& settings) {
           100 * (static_cast<double>(bytes) / static_cast<double>(*corpus.validation_bytes) - 1)));
     }
   }
-  for (const std::string& warning : shards->warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  print_warnings(*shards);
 
   // Run ids hold these, so they stay as they are in every release.
   corpus.validation_fingerprint = fingerprint(std::to_string(corpus.validation_bytes.value_or(0)), shards->validation);

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cctype>
+
 #include "data/hugging_face/added_tokens.hpp"
 #include "data/hugging_face/pre_tokenizer.hpp"
 #include "data/hugging_face/spelling.hpp"
@@ -24,6 +27,16 @@ constexpr std::array kEndTokenNames{"<|endoftext|>",
                                     "<|eod|>",
                                     "<eod>",
                                     "<\uFF5Cend\u2581of\u2581sentence\uFF5C>"};
+
+/// Whether the letters of a name say so, whatever their case and brackets: "<|EOD|>" and "[end_of_document]" do.
+bool says_document_ends(std::string_view name) {
+  constexpr std::array kWords{"eos", "eod", "endoftext", "endofdoc", "endofdocument", "endofsentence", "endofsequence"};
+  std::string letters;
+  for (const unsigned char letter : name) {
+    if (std::isalnum(letter) != 0) letters += static_cast<char>(std::tolower(letter));
+  }
+  return std::ranges::count(kWords, letters) > 0;
+}
 
 Format format_of(const Node& file) {
   const std::string version = text(file, "version", "1.0");
@@ -103,7 +116,11 @@ class HuggingFaceModel : public TokenizerModel {
     for (const char* name : kEndTokenNames) choose(name);
     choose(text(field(file, "role_to_token"), "eos_token"));
     if (!end_token && !after_text.empty()) end_token = after_text.back();
-    if (special_tokens.size() == 1) choose(special_tokens.begin()->first);
+    std::vector<std::string> fitting;
+    for (const auto& [name, token] : special_tokens) {
+      if (special_tokens.size() == 1 || says_document_ends(name)) fitting.push_back(name);
+    }
+    if (fitting.size() == 1) choose(fitting[0]);
   }
 
   void read_post_processor(const Node& file) {
