@@ -6,9 +6,15 @@ install(TARGETS memgrid DESTINATION bin)
 install(TARGETS memgrid_sdk memgrid_graph DESTINATION lib/memgrid)
 foreach(folder plugins backends arrow)
   get_property(modules GLOBAL PROPERTY MEMGRID_MODULES_${folder})
-  if(modules)
-    install(TARGETS ${modules} DESTINATION lib/memgrid/${folder})
-  endif()
+  foreach(module ${modules})
+    # The quickstart does not build the back ends for other processors.
+    get_target_property(is_spare ${module} MEMGRID_IS_SPARE)
+    if(is_spare)
+      install(TARGETS ${module} DESTINATION lib/memgrid/${folder} OPTIONAL)
+    else()
+      install(TARGETS ${module} DESTINATION lib/memgrid/${folder})
+    endif()
+  endforeach()
 endforeach()
 
 # Installs a folder's files, and copies them to the build tree, so that a plugin can be written against either.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "line_reader.hpp"
@@ -43,11 +44,16 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
   bool boolean(bool) override { return other("true or false"); }
   bool number_integer(number_integer_t number) override { return integer(number); }
   bool number_unsigned(number_unsigned_t number) override { return integer(std::min<uint64_t>(number, INT64_MAX)); }
-  bool number_float(number_float_t, const string_t&) override { return other("a number with a fraction"); }
   bool binary(binary_t&) override { return other("binary"); }
   bool start_object(size_t) override { return (depth_ == 0 || other("an object")) && descend(); }
   bool end_object() override { return depth_-- > 0; }
   bool end_array() override { return depth_-- > 0 && (!is_wanted_ || found()); }
+
+  /// An array of floats gives ids such as 5.0.
+  bool number_float(number_float_t number, const string_t&) override {
+    const bool is_whole = std::abs(number) < 1e15 && number == std::trunc(number);
+    return is_whole ? integer(static_cast<int64_t>(number)) : other("a number with a fraction");
+  }
 
   bool string(string_t& text) override {
     if (!is_wanted_ || depth_ > 1) return other("text");
@@ -59,6 +65,10 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool start_array(size_t) override {
+    if (depth_ == 0) {
+      throw BadLine(
+          "the line holds a list; JSONL has one object on each line, as jq -c '.[]' FILE writes a list of them");
+    }
     if (is_wanted_ && depth_ == 1) {
       record_.ids.emplace();
     } else {
@@ -80,9 +90,11 @@ class RecordReader : public nlohmann::json_sax<nlohmann::json> {
     cause = cause.substr(0, cause.find("; last read")).substr(0, 250);
     if (const size_t dash = cause.find(" - "); dash != std::string_view::npos) cause.remove_prefix(dash + 3);
     const std::string slip = syntax_slip(line_, position - 1);
-    syntax_error_ = !slip.empty() ? "invalid JSON: " + slip : fmt::format(
-        "invalid JSON at byte {} of the line: {}. JSONL has one object on each line; for plain text use --format text",
-        position, printable(cause));
+    syntax_error_ = !slip.empty() ? "invalid JSON: " + slip
+                                  : fmt::format(
+                                        "invalid JSON at byte {} of the line: {}. JSONL has one object on each line; "
+                                        "for plain text use --format text",
+                                        position, printable(cause));
     return false;
   }
 

@@ -38,7 +38,8 @@ Json parse_object(const std::string& line) {
     const std::string slip = syntax != nullptr ? syntax_slip(line, syntax->byte - 1) : "";
     if (!slip.empty()) throw Error(slip);
     if (syntax != nullptr && syntax->byte > line.size()) {
-      throw Error("its line ends before its JSON does; write each fact as one object on one line, with no list around them");
+      throw Error(
+          "its line ends before its JSON does; write each fact as one object on one line, with no list around them");
     }
     const std::string_view message = error.what();
     throw Error("it is not valid JSON: " + printable(message.substr(message.find("] ") + 2, 300)));

@@ -53,6 +53,10 @@ std::string syntax_slip(std::string_view line, size_t at) {
                        at + 1);
   if (before.ends_with('}') && rest.starts_with(',') && is_last)
     return "it has a trailing comma after its '}'; JSON Lines has no commas between the lines";
+  if (before.ends_with('}') && rest.starts_with('{') && line.substr(before.size()).starts_with('\r'))
+    return "its lines end in a lone CR; save the file with LF or CRLF";
+  if (line.starts_with("```")) return "it is a Markdown fence; remove that line";
+  if (line.starts_with('#') || line.starts_with("//")) return "it is a comment, which JSON does not allow";
   if (rest.starts_with('\''))
     return fmt::format("it has a single quote at byte {}, where JSON needs a double one", at + 1);
   return "";

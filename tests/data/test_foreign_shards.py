@@ -214,4 +214,5 @@ def test_a_tokenizer_that_did_not_make_the_shards(memgrid, write, attempt, docum
     other = {"tokenizer": folder / "a.json", "end_token": 0}
     assert "evidently did not make these tokens" in attempt(code=1, **other).stderr
     attempt(check_tokenizer="false", **other)
+    assert "evidently did not make these tokens" in attempt(code=1, tokenizer=folder / "a.json").stderr
     assert "evidently did not make" in memgrid("ngrams", tiny_data, "--tokenizer", folder / "a.json", code=1).stderr

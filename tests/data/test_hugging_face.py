@@ -218,6 +218,16 @@ def test_the_end_token_by_its_name_or_by_the_flag(encoded, opened, save, files, 
         assert (prepared.manifest["end_token"], opened(prepared.folder)["vocab"]) == (end, vocab)
 
 
+def test_an_end_token_that_the_vocabulary_only_inherits(encoded, save, files, documents):
+    """As in RoBERTa's, where the post-processor ends a text with another token."""
+    added = files["bytes"]["added_tokens"][1:]
+    start, stop = ([token["content"], token["id"]] for token in (added[-1], added[0]))
+    file = files["bytes"] | {"added_tokens": added}
+    assert encoded(documents, save("a.json", json.dumps(file).encode())).manifest["end_token"] == 0
+    file["post_processor"] = {"type": "RobertaProcessing", "cls": start, "sep": stop}
+    assert encoded(documents, save("a.json", json.dumps(file).encode())).manifest["end_token"] == stop[1]
+
+
 def test_headerless_shards_with_parts_of_characters(changed, opened, tmp_path):
     tokens = [*changed("bytes", model={"merges": []}).encode("😀日").ids, 0]
     for name in ("train.bin", "val.bin"):

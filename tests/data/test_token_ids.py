@@ -20,7 +20,7 @@ def as_lines(lists):
 
 def test_in_jsonl_with_or_without_end_tokens(prepare, save, as_jsonl, documents, ids):
     clean = prepare(save("a.jsonl", as_jsonl(documents))).files()
-    for lists in (ids, [[*each, 0, 0] for each in ids], [[0, *each] for each in ids]):
+    for lists in (ids, [[*each, 0, 0] for each in ids], [[0.0, *map(float, each)] for each in ids]):
         assert prepare(save("b.jsonl", as_lines(lists)), "--field", "input_ids").files() == clean
 
 

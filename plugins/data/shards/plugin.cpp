@@ -80,11 +80,13 @@ Token choose_end_token(const Settings& settings, int64_t known, int64_t vocab) {
   return token;
 }
 
-void check_vocabulary(const Shard& shard, int64_t vocab) {
+void check_vocabulary(const Shard& shard, int64_t vocab, const fs::path& tokenizer) {
   if (shard.largest() < vocab) return;
   const auto first = std::ranges::find_if(shard.tokens(), [&](Token token) { return token >= vocab; });
-  throw Error(fmt::format("{} has the token {} at position {}, past the vocabulary of {}", shard.path().string(),
-                          *first, with_commas(first - shard.tokens().begin()), vocab));
+  throw Error(
+      fmt::format("{} has the token {} at position {}, past the vocabulary of {}{}", shard.path().string(), *first,
+                  with_commas(first - shard.tokens().begin()), vocab,
+                  tokenizer.empty() ? "" : fmt::format(", so the tokeniser {} did not make it", tokenizer.string())));
 }
 
 std::vector<Tokens> tokens_of(const std::vector<Shard>& shards) {
@@ -168,7 +170,7 @@ void check_tokenizer(const Corpus& corpus, const Tokenizer& tokenizer, const std
           tokenizer.path().string(), with_commas(bytes), Manifest::kFileName, with_commas(*corpus.validation_bytes)));
     }
   }
-  check_tokenizer_fit(tokenizer, corpus.validation[0], corpus.end_token);
+  if (!corpus.validation.empty()) check_tokenizer_fit(tokenizer, corpus.validation[0], corpus.end_token);
   check_tokenizer_fit(tokenizer, corpus.train[0], corpus.end_token);
 } catch (const Error& error) {
   throw SettingError(key, fmt::format("{}; name the one that did, or set data.check_tokenizer = false", error.what()));
@@ -201,22 +203,31 @@ Corpus open_folder(const Settings& settings) {
   if (tokenizer && known_vocab == (chosen_end >= 0 ? chosen_end : known_end)) ++known_vocab;
   corpus.vocab = choose_vocab(settings, known_vocab, *shards);
   corpus.end_token = choose_end_token(settings, known_end, corpus.vocab);
-  for (const Shard* shard : shards->all()) check_vocabulary(*shard, known_vocab > 0 ? known_vocab : corpus.vocab);
+  for (const Shard* shard : shards->all())
+    check_vocabulary(*shard, known_vocab > 0 ? known_vocab : corpus.vocab, corpus.tokenizer);
   if (manifest) {
     check_unchanged(shards->train, manifest->train);
     check_unchanged(shards->validation, manifest->validation);
     if (!manifest->tokenizer.empty()) corpus.validation_bytes = manifest->validation.bytes;
   }
-  if (!manifest || corpus.end_token != known_end)
-    check_separator(*shards, corpus.end_token, chosen_end >= 0, tokenizer);
+  const bool is_own_tokenizer = tokenizer && manifest && hash_file(corpus.tokenizer) == manifest->tokenizer_hash;
+  const bool checks_tokenizer = tokenizer && !is_own_tokenizer && settings.flag("check_tokenizer");
+  try {
+    if (!manifest || corpus.end_token != known_end)
+      check_separator(*shards, corpus.end_token, chosen_end >= 0, tokenizer);
+  } catch (const SettingError&) {
+    // The wrong tokeniser also has the wrong end token, and is then the cause to name.
+    Corpus training;
+    training.train = tokens_of(shards->train);
+    training.end_token = corpus.end_token;
+    if (checks_tokenizer) check_tokenizer(training, *tokenizer, tokenizer_key);
+    throw;
+  }
   shards->document_ends = decltype(shards->document_ends)();
   if (const int64_t wanted = settings.count("holdout_tokens"); wanted > 0) hold_out(*shards, wanted, corpus.end_token);
   corpus.train = tokens_of(shards->train);
   corpus.validation = tokens_of(shards->validation);
-  const bool is_own_tokenizer = tokenizer && manifest && hash_file(corpus.tokenizer) == manifest->tokenizer_hash;
-  if (tokenizer && !is_own_tokenizer && settings.flag("check_tokenizer")) {
-    check_tokenizer(corpus, *tokenizer, tokenizer_key);
-  }
+  if (checks_tokenizer) check_tokenizer(corpus, *tokenizer, tokenizer_key);
   if (const int64_t most = settings.count("validation_tokens"); most > 0 && most < count_tokens(corpus.validation)) {
     keep_first_tokens(shards->validation, most);
     corpus.validation = tokens_of(shards->validation);

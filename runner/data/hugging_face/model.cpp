@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <span>
 
 #include "data/hugging_face/added_tokens.hpp"
 #include "data/hugging_face/pre_tokenizer.hpp"
@@ -113,7 +114,11 @@ class HuggingFaceModel : public TokenizerModel {
     const auto choose = [&](const std::string& name) {
       if (!end_token && special_tokens.contains(name)) end_token = special_tokens.at(name);
     };
-    for (const char* name : kEndTokenNames) choose(name);
+    // RoBERTa's vocabulary keeps GPT-2's end token as a plain entry, which its texts never get.
+    const auto is_gpt2s = [](const Node& token) { return text(token, "content") == kEndTokenNames[0]; };
+    const Node& added = field(file, "added_tokens");
+    const bool passes_over_gpt2s = !after_text.empty() && std::none_of(added.begin(), added.end(), is_gpt2s);
+    for (const char* name : std::span(kEndTokenNames).subspan(passes_over_gpt2s ? 1 : 0)) choose(name);
     choose(text(field(file, "role_to_token"), "eos_token"));
     if (!end_token && !after_text.empty()) end_token = after_text.back();
     std::vector<std::string> fitting;
