@@ -15,10 +15,6 @@ Value cast(Value x, Type type);
 /// gather(), with a result of the given type.
 Value gather_as(Value table, Value indices, Type type);
 
-/// Turns the queries and keys of qkv [batch, time, 3 · width] by their positions.
-Value rope(Value qkv);
-/// Causal attention in heads of 64: [batch, time, 3 · width] to [batch, time, width].
-Value attention(Value qkv);
 /// Each position's loss, in f32, for logits [..., vocab] and targets [...]. Target -1 scores 0.
 Value cross_entropy(Value logits, Value targets);
 

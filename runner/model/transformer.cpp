@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "graph/model_ops.hpp"
+#include "memgrid/attention.hpp"
 #include "model/memory_builder.hpp"
 #include "model/model.hpp"
 
@@ -33,7 +34,10 @@ struct Part {
   }
 };
 
-Value attend(const Part& part, Value h) { return part.write(attention(rope(part.read(h, 3, part.shape.width)))); }
+Value attend(const Part& part, Value h) {
+  const Heads heads{part.shape.width / 64, part.shape.width / 64, 64};
+  return part.write(attention(rope(part.read(h, 3, part.shape.width), heads, 10000), heads));
+}
 
 Value feed_forward(const Part& part, Value h) {
   const int64_t hidden = part.shape.hidden;

@@ -1,3 +1,7 @@
+#include "memgrid/attention.hpp"
+
+#include <fmt/format.h>
+
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
 #include "graph/op.hpp"
@@ -12,12 +16,18 @@ bool holds_whole_heads(Value qkv) {
 }
 constexpr std::string_view kHeadsRule = "it takes [batch, time, 3 · width], for a width that is a multiple of 64";
 
-std::vector<float> rope_angles(int64_t positions) {
-  constexpr double kBase = 10000;
+void check_heads(std::string_view op, Value qkv, const Heads& heads) {
+  if (heads.width != kHeadWidth) throw Error(fmt::format("{}: heads of {} are not supported", op, heads.width));
+  if (heads.key_values != heads.queries) throw Error(fmt::format("{}: grouped keys and values are not supported", op));
+  if (qkv.width() != 3 * heads.queries * heads.width)
+    throw Error(fmt::format("{}: a row of {} does not hold 3 · {} heads", op, qkv.width(), heads.queries));
+}
+
+std::vector<float> rope_angles(int64_t positions, double base) {
   constexpr int64_t kPairs = kHeadWidth / 2;
   std::vector<float> angles(positions * kHeadWidth);
   for (int64_t pair = 0; pair < kPairs; ++pair) {
-    const double frequency = std::pow(kBase, -static_cast<double>(pair) / kPairs);
+    const double frequency = std::pow(base, -static_cast<double>(pair) / kPairs);
     for (int64_t t = 0; t < positions; ++t) {
       angles[t * kHeadWidth + pair] = static_cast<float>(std::cos(static_cast<double>(t) * frequency));
       angles[t * kHeadWidth + kPairs + pair] = static_cast<float>(std::sin(static_cast<double>(t) * frequency));
@@ -103,15 +113,18 @@ class CachedAttentionOp : public Op {
 
 }  // namespace
 
-Value rope(Value qkv) {
+Value rope(Value qkv, const Heads& heads, double base) {
+  check_heads("rope", qkv, heads);
   Graph& graph = qkv.graph();
   const int64_t positions = graph.generates() ? graph.options().cached_positions : qkv.rows() / qkv.shape()[0];
-  Values inputs{qkv, graph.constant("rope", {positions, kHeadWidth}, [positions] { return rope_angles(positions); })};
+  Values inputs{qkv, graph.constant(fmt::format("rope {}", base), {positions, kHeadWidth},
+                                    [=] { return rope_angles(positions, base); })};
   if (graph.generates()) inputs.push_back(graph.position());
   return apply_op<RopeOp>(inputs, 1)[0];
 }
 
-Value attention(Value qkv) {
+Value attention(Value qkv, const Heads& heads) {
+  check_heads("attention", qkv, heads);
   Graph& graph = qkv.graph();
   const Value narrowed = cast(qkv, compute_type(qkv));
   if (!graph.generates()) return apply_op<AttentionOp>({narrowed})[0];
