@@ -6,8 +6,10 @@
 #include <array>
 #include <numeric>
 
+#include "causality/causality.hpp"
 #include "loader/devices.hpp"
 #include "support/text.hpp"
+#include "sweep/own_files.hpp"
 #include "sweep/records.hpp"
 #include "train/step_graph.hpp"
 #include "train/training.hpp"
@@ -67,10 +69,21 @@ RunSpec resolve_model(Registry& registry, const ModelRecord& record, const fs::p
     }
   }
   if (is_missing()) {
-    throw Error(printable(fmt::format(
-        "{} needs the memory plugin '{}', which is missing; --plugin-path names its folder", file.string(), plugin)));
+    throw Error(
+        printable(fmt::format("{} needs the memory plugin '{}', which is missing; --plugin-path names its folder{}",
+                              file.string(), plugin, registry.list_problems())));
   }
   return resolve_sections(registry, record, {"model", "memory", "train"});
+}
+
+/// Whether this build of the memory is the one that trained the run beside the file to its score.
+bool has_passed_in_its_run(const LoadedPlugin& memory, const fs::path& file) {
+  if (file.filename() != run_files::kWeights) return false;
+  const std::optional<RunRecord> record = read_record(file.parent_path());
+  // Release 0.1, whose results have no hash of the weights, trained memories that it had not checked.
+  if (!record || !record->result || record->result->weights_hash.empty()) return false;
+  const auto trained = record->plugin_hashes.find(memory.name);
+  return trained != record->plugin_hashes.end() && trained->second == memory.file_hash;
 }
 
 /// Generation reads every weight for every token, and does so faster from huge pages, which only a large block gets.
@@ -98,6 +111,10 @@ OpenModel::OpenModel(OpenOptions options)
       device_(open_device(choose_device(options_.device).kind, {.threads = options_.threads})),
       model_(make_model(spec_, registry_, record_.vocab, record_.end_token)),
       store_(*device_, spec_.settings.text("memory.storage") == "host" ? Placement::kHost : Placement::kDevice) {
+  require_own_model_file(file_);
+  if (has_memory() && !has_passed_in_its_run(registry_.plugins().at(settings().text("memory.plugin")), file_.path())) {
+    require_causality_without_data(spec_, registry_, record_.vocab, record_.end_token, device_->kind());
+  }
   load_tensors();
 }
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "checks/causality.hpp"
-#include "checks/lone_memory.hpp"
+#include "causality/causality.hpp"
+#include "causality/lone_memory.hpp"
 #include "checks/plugin_checks.hpp"
 #include "graph/host_code.hpp"
 #include "memgrid/ngram.hpp"

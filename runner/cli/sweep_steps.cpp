@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "checks/causality.hpp"
-#include "loader/devices.hpp"
 #include "report/report.hpp"
 #include "support/text.hpp"
 #include "sweep/documents.hpp"
@@ -14,7 +12,6 @@
 #include "sweep/overview.hpp"
 #include "sweep/run_lock.hpp"
 #include "sweep/runs_csv.hpp"
-#include "sweep/schedule/isolation.hpp"
 #include "sweep/selection.hpp"
 
 namespace memgrid {
@@ -42,20 +39,11 @@ int explain_early_end(const SweepEnd& end, int signal) {
   }
 }
 
-/// One run for each configuration of a memory.
-std::vector<const Run*> distinct_memories(const std::vector<const Run*>& runs) {
-  std::set<Settings::Map> seen;
-  std::vector<const Run*> distinct;
-  for (const Run* run : runs) {
-    if (run->spec.settings.text("memory.plugin") == "none") continue;
-    Settings::Map keys = run->spec.settings.values();
-    std::erase_if(keys, [](const auto& entry) {
-      return entry.first.starts_with("train.") || entry.first.starts_with("optim.") ||
-             entry.first.starts_with("budget.");
-    });
-    if (seen.insert(std::move(keys)).second) distinct.push_back(run);
-  }
-  return distinct;
+/// The plugins as they are on disk now, which tell what has become stale in the night.
+Registry as_built_now(const Experiment& experiment) {
+  std::vector<fs::path> folders = experiment.plugin_folders;
+  std::erase_if(folders, [](const fs::path& folder) { return !fs::is_directory(folder); });
+  return Registry(folders);
 }
 
 }  // namespace
@@ -84,26 +72,19 @@ void print_notes(const Experiment& experiment, std::FILE* stream) {
   for (const std::string& note : experiment.notes) fmt::print(stream, "Note: {}.\n", printable(note));
 }
 
-void require_causality(const Experiment& experiment, const std::vector<const Run*>& runs, const Registry& registry,
-                       DeviceKind device) {
-  const std::vector<const Run*> distinct = distinct_memories(runs);
-  CausalityCheck check(registry, device);
-  const auto attempt = [&](size_t index) {
-    try {
-      check.require(distinct[index]->spec, *distinct[index]->corpus);
-    } catch (const SettingError& error) {
-      throw Error(locate_error(experiment, *distinct[index], error));
-    }
-  };
-  if (survey_devices(DeviceKind::kCpu).devices.empty()) {  // The check then needs CUDA, which does not survive a fork.
-    for (size_t index = 0; index < distinct.size(); ++index) attempt(index);
-    return;
+CausalityGate require_causality(const Experiment& experiment, const std::vector<const Run*>& runs,
+                                const Registry& registry, DeviceKind device) {
+  CausalityGate gate;
+  gate.check(experiment, runs, registry, device);
+  std::set<const CausalityGate::Refusal*> told;
+  for (const Run* run : runs) {
+    const CausalityGate::Refusal* refusal = gate.refusal(experiment, *run, registry, device);
+    if (refusal == nullptr || !told.insert(refusal).second) continue;
+    if (refusal->is_verdict) throw Error(refusal->cause);
+    fmt::print(stderr, "Warning: the memory of {} crashed or hung in the causality check, so it cannot train.\n",
+               printable(describe_row(experiment, experiment.rows[run->row])));
   }
-  const double patience = std::min(60.0, experiment.options.number("hang_seconds"));
-  for (const size_t index : attempt_in_child(distinct.size(), attempt, patience)) {
-    fmt::print(stderr, "Warning: the memory of {} crashed or hung in the causality check, and goes on unchecked.\n",
-               printable(describe_row(experiment, experiment.rows[distinct[index]->row])));
-  }
+  return gate;
 }
 
 Machine machine_of(DeviceKind kind, std::vector<DeviceInfo> devices, const Arguments& arguments) {
@@ -124,13 +105,13 @@ std::string describe_sharing(const Machine& machine, int64_t runs) {
 }
 
 std::string write_tables(const Experiment& experiment, const Store& store) {
-  const Registry as_built_now(experiment.plugin_folders);
+  const Registry registry = as_built_now(experiment);
   const fs::path folder = store.experiment_folder(experiment.name);
   make_folders(folder);
   // Otherwise a table read earlier could be written later.
   const auto lock = wait_for_lock(folder / ".lock");
-  write_file_atomically(folder / "runs.csv", runs_csv(experiment, statuses_of(experiment, store, as_built_now)));
-  return write_report(experiment, store, as_built_now);
+  write_file_atomically(folder / "runs.csv", runs_csv(experiment, statuses_of(experiment, store, registry)));
+  return write_report(experiment, store, registry);
 }
 
 int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, int signal) {
@@ -141,7 +122,7 @@ int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, i
   } catch (const DiskFull& error) {
     if (finished) return explain_early_end({SweepEnd::Kind::kDiskFull, error.what()}, 0);
   }
-  const auto statuses = statuses_of(sweep.experiment, sweep.store, Registry(whole.plugin_folders));
+  const auto statuses = statuses_of(sweep.experiment, sweep.store, as_built_now(whole));
   const auto count = [&](RunState state) { return std::ranges::count(statuses, state, &RunStatus::state); };
   say(stdout, fmt::format("Runs: {}.{}\n", count_states(statuses),
                           std::ranges::any_of(statuses, &RunStatus::outdated)
@@ -149,6 +130,11 @@ int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, i
                               : ""));
   if (!finished) return explain_early_end(end, signal);
   const int64_t unscored = std::max(end.failed, count(RunState::kFailed)) + count(RunState::kDiverged);
+  if (const int64_t deleted = count(RunState::kQueued); unscored == 0 && deleted > 0) {
+    say(stderr, fmt::format("memgrid: the result of {} was deleted meanwhile; give the same command again\n",
+                            counted(deleted, "run")));
+    return kExitRunsFailed;
+  }
   if (unscored == 0) return 0;
   say(stderr,
       fmt::format("memgrid: {} failed or diverged; 'memgrid status' gives the causes\n", counted(unscored, "run")));

@@ -22,8 +22,9 @@ Experiment selected_part(Experiment experiment, const Arguments& arguments);
 void print_notes(const Experiment& experiment, std::FILE* stream);
 
 /// Refuses the experiment if the memory of one of these runs sees what it is asked to predict.
-void require_causality(const Experiment& experiment, const std::vector<const Run*>& runs, const Registry& registry,
-                       DeviceKind device);
+/// A sweep that is given the result does not check them again.
+CausalityGate require_causality(const Experiment& experiment, const std::vector<const Run*>& runs,
+                                const Registry& registry, DeviceKind device);
 
 /// The devices with the limits of this container and of the flags, not yet shared out.
 Machine machine_of(DeviceKind kind, std::vector<DeviceInfo> devices, const Arguments& arguments);

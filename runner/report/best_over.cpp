@@ -43,6 +43,18 @@ const Line& best_of(const Rivals& rivals) {
       field, {}, [&](const Line* line) { return seeds.empty() ? line->score->mean : mean_score(*line, seeds); });
 }
 
+/// The values that the line's runs allow for a key.
+Range range_of(const Summary& summary, const Line& line, const std::string& key) {
+  Schema schema = core_schema();
+  try {
+    const Settings& settings = line.runs.begin()->second->run->spec.settings;
+    if (summary.options.registry != nullptr) schema = run_schema(*summary.options.registry, settings.values());
+  } catch (const SettingError&) {  // NOLINT(bugprone-empty-catch): a report needs no plugin.
+  }
+  const auto option = std::ranges::find(schema, key, &Option::name);
+  return option == schema.end() ? Range() : option->range;
+}
+
 void warn_at_edge(Summary& summary, Line& best, const Rivals& rivals, size_t index) {
   const GridAxis& axis = summary.grid.axes[index];
   const int64_t value = best.point[index];
@@ -51,12 +63,16 @@ void warn_at_edge(Summary& summary, Line& best, const Rivals& rivals, size_t ind
       std::ranges::any_of(rivals, [&](const Line* l) { return l->point[index] != kAbsent && l->point[index] < value; });
   const bool higher = std::ranges::any_of(rivals, [&](const Line* l) { return l->point[index] > value; });
   if (lower && higher) return;
+  const Range range = range_of(summary, best, axis.key);
+  const double number = number_in(axis.values[value]).value();
+  std::vector<std::string_view> untried;
+  if (!lower && number > range.least) untried.emplace_back("lower");
+  if (!higher && number < range.most) untried.emplace_back("higher");
+  if (untried.empty()) return;
   best.flags.push_back(axis.key + " at the edge");
   summary.warnings.push_back(fmt::format("The best {} for {}, {}, lies at the grid's edge; try a {} one.", axis.key,
                                          summary.label(best.variant, best.place), plain_text(axis.values[value]),
-                                         lower    ? "higher"
-                                         : higher ? "lower"
-                                                  : "lower and a higher"));
+                                         fmt::join(untried, " and a ")));
 }
 
 /// The losing values leave the table, but what went wrong among them does not.

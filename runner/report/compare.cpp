@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "report/stages.hpp"
 
@@ -32,6 +31,7 @@ void pair_with(Line& line, const Line& baseline) {
   }
   line.baseline_runs = baseline.runs;
   line.baseline_place = baseline.place;
+  line.has_wild_baseline = has_wild_score(baseline);
   if (!line.score) return;
   std::vector<double> differences;
   for (const auto& [seed, record] : baseline.runs) {
@@ -52,19 +52,9 @@ void flag_conditions(Line& line) {
   }
   if (line.difference && count_in_state(line.baseline_runs, RunState::kStale) > 0)
     line.flags.emplace_back("stale baseline");
-  if (line.result == nullptr) return;
-  std::set<std::pair<std::string, std::string>> devices;
-  std::set<std::string> precisions;
-  for (const RunsBySeed* runs : {&line.runs, &line.baseline_runs}) {
-    for (const auto& [seed, record] : *runs) {
-      if (!record->score) continue;
-      devices.emplace(record->status.result->device, record->status.result->device_name);
-      precisions.insert(record->status.result->precision);
-    }
-  }
-  if (devices.size() > 1) line.flags.emplace_back("mixed devices");
-  if (precisions.size() > 1) line.flags.emplace_back("mixed precisions");
-  if (line.result->passes > 1) line.flags.push_back(fmt::format("passes: {:.2f}", line.result->passes));
+  flag_doubts(line);
+  if (line.result != nullptr && line.result->passes > 1)
+    line.flags.push_back(fmt::format("passes: {:.2f}", line.result->passes));
 }
 
 void judge(const Options& options, std::vector<Line>& lines) {

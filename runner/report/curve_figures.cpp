@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
+#include <sstream>
 
 #include "plot/canvas.hpp"
 #include "report/figures.hpp"
@@ -10,7 +10,7 @@
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
-#include "train/training.hpp"
+#include "sweep/own_files.hpp"
 
 namespace memgrid::report {
 namespace {
@@ -34,10 +34,9 @@ struct Curve {
 };
 
 /// A line that does not parse is skipped: the last one may be half written.
-Curve read_curve(const fs::path& file, const std::string& key) {
+Curve read_curve(const std::string& metrics, const std::string& key) {
   Curve curve;
-  // Read and not mapped, because a resuming run shortens the file.
-  std::ifstream stream(file);
+  std::istringstream stream(metrics);
   for (std::string text; std::getline(stream, text);) {
     if (text.find("\"val_") == std::string::npos) continue;
     const Json point = Json::parse(text, nullptr, false);
@@ -60,7 +59,7 @@ class CurveReader {
     const auto [entry, fresh] = curves_.try_emplace(&record);
     Curve& curve = entry->second;
     if (!fresh) return curve;
-    curve = read_curve(store_.run_folder(record.run->id) / run_files::kMetrics, key_);
+    curve = read_curve(read_own_metrics(store_.run_folder(record.run->id), record.status.result).value_or(""), key_);
     if (tokens_ == 0) tokens_ = curve.tokens;
     if (curve.tokens != 0 && curve.tokens != tokens_) {
       curve = {};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "report/stages.hpp"
 #include "support/text.hpp"
@@ -32,24 +31,16 @@ void warn_of_states(Summary& summary) {
 }
 
 void warn_of_conditions(Summary& summary) {
-  std::set<std::string> devices;
-  std::set<std::string> precisions;
   double passes = 0;
   for (const ScoredRun& record : *summary.runs) {
-    const std::optional<RunResult>& result = record.status.result;
-    if (!result) continue;
-    devices.insert(fmt::format("{} ({})", result->device, result->device_name));
-    precisions.insert(result->precision);
-    passes = std::max(passes, result->passes);
+    if (record.status.result) passes = std::max(passes, record.status.result->passes);
   }
   auto& warnings = summary.warnings;
   if (summary.validations.size() > 1) {
     warnings.push_back(fmt::format("There are {} validation sets. A score says nothing beside one from another set.",
                                    summary.validations.size()));
   }
-  if (devices.size() > 1) warnings.push_back(fmt::format("The devices are mixed: {}.", fmt::join(devices, ", ")));
-  if (precisions.size() > 1)
-    warnings.push_back(fmt::format("The precisions are mixed: {}.", fmt::join(precisions, ", ")));
+  warn_of_doubts(summary);
   if (passes > 1) {
     warnings.push_back(
         fmt::format("Runs take up to {:.2f} passes over the data, and tables memorise repeated text.", passes));
@@ -60,12 +51,17 @@ void warn_of_conditions(Summary& summary) {
 
 void explain_intervals(Summary& summary) {
   int64_t tested = 0;
+  bool leaves_out = false;
   double squares = 0;
   double freedom = 0;
   for (const Line& line : summary.lines) {
     if (!line.difference || !line.difference->deviation) continue;
     ++tested;
     if (line.runs.empty()) continue;  // A fixed score gains nothing from pairing.
+    if (has_wild_score(line) || line.has_wild_baseline) {
+      leaves_out = true;
+      continue;
+    }
     squares += std::pow(*line.difference->deviation, 2) * static_cast<double>(line.difference->count - 1);
     freedom += static_cast<double>(line.difference->count - 1);
   }
@@ -87,9 +83,11 @@ void explain_intervals(Summary& summary) {
   }
   if (freedom == 0) return;
   const double spread = std::sqrt(squares / freedom);
-  summary.notes.push_back(fmt::format(
-      "Paired differences have a pooled sd of {:.4f}, so {} seeds would resolve a difference of {} four times in five.",
-      spread, with_commas(seeds_to_resolve(options.resolve, spread)), options.resolve));
+  summary.notes.push_back(
+      fmt::format("Paired differences have a pooled sd of {:.4f}, so {} seeds would resolve a difference of {} four "
+                  "times in five.{}",
+                  spread, with_commas(seeds_to_resolve(options.resolve, spread)), options.resolve,
+                  leaves_out ? " Rows with a blow-up or an outlier are left out of it." : ""));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "report/formats.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "sweep/own_files.hpp"
 
 namespace memgrid {
 namespace report {
@@ -31,7 +32,13 @@ void write_plots(const std::vector<Figure>& figures, const fs::path& folder) {
 std::vector<RunStatus> read_statuses(const Experiment& experiment, const Store& store, const Registry& registry) {
   std::vector<RunStatus> statuses;
   statuses.reserve(experiment.runs.size());
-  for (const Run& run : experiment.runs) statuses.push_back(store.status(run.id, registry));
+  for (const Run& run : experiment.runs) {
+    RunStatus& status = statuses.emplace_back(store.status(run.id, registry));
+    if (!status.result || status.result->metrics_hash.empty()) continue;
+    if (read_own_metrics(store.run_folder(run.id), status.result)) continue;
+    status.cause += status.cause.empty() ? "" : "; ";
+    status.cause += "its metrics.jsonl is gone or is not the one that it wrote, so it has no curve";
+  }
   return statuses;
 }
 

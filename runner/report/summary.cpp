@@ -113,6 +113,7 @@ Summary summarise(const Experiment& experiment, std::vector<RunStatus> statuses,
   Summary summary{experiment, std::move(options), Grid(experiment)};
   record_runs(summary, std::move(statuses));
   summary.all_points = gather_lines(summary);
+  find_far_seeds(summary.all_points);
   choose_best(summary);
   add_fixed_scores(summary);
   compare(summary, summary.lines);

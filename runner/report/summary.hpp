@@ -28,6 +28,7 @@ struct Options {
   bool holm = false;
   double resolve = 0.001;  ///< The difference for which to count the seeds needed.
   std::vector<FixedScore> fixed_scores;
+  const Registry* registry = nullptr;  ///< For the ranges of the plugins' options.
 };
 
 struct ScoredRun {
@@ -58,10 +59,12 @@ struct Line {
   const RunResult* result = nullptr;  ///< Of any one scored seed, for what the seed does not change.
   std::string validation;             ///< The fingerprint; empty until a run is scored.
   std::optional<Estimate> score;
-  double seconds = 0;  ///< The mean.
+  double seconds = 0;              ///< The mean.
+  std::vector<int64_t> far_seeds;  ///< Those that lie far from the others.
 
   RunsBySeed baseline_runs;  ///< Empty where there is nothing to compare with.
   std::optional<Place> baseline_place;
+  bool has_wild_baseline = false;
   std::optional<Estimate> difference;
   std::optional<double> holm_p;
   std::optional<int64_t> seeds_to_resolve;

@@ -1,5 +1,5 @@
 find_package(tomlplusplus 3.3 REQUIRED)
-memgrid_layer(sweep PUBLIC memgrid_train)
+memgrid_layer(sweep PUBLIC memgrid_train PRIVATE memgrid_causality)
 # The packaged toml++ is compiled for TOML 1.0, so one file compiles its headers for TOML 1.1.
 target_include_directories(memgrid_sweep SYSTEM PRIVATE
   $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -13,7 +13,11 @@ inline constexpr int64_t kStoreFormat = 1;
 /// An object that holds the version, ready for more members.
 Json new_document();
 
-/// Hands the file's object to `read`. An Error names the file when it is damaged or of a newer version.
+/// Writes it atomically with a checksum of its members. An `indent` of -1 gives one line.
+void write_document(const std::filesystem::path& file, Json document, int indent = 2);
+
+/// Hands the file's object to `read`. An Error names the file when it is damaged, edited or of a newer
+/// version. A file without a checksum, as release 0.1 wrote them, is taken as it is.
 void read_document(const std::filesystem::path& file, const std::function<void(const Json&)>& read);
 
 /// Thrown for a version that this release cannot read. Unlike damage, it must never be written over.

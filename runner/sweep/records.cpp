@@ -28,6 +28,14 @@ void add_result(Json& json, const RunResult& result) {
   json["validation_fingerprint"] = result.validation_fingerprint;
   json["build_hash"] = result.build_hash;
   json["versions"] = result.versions;
+  json["module"] = result.module;
+  json["libraries"] = result.libraries;
+  json["numerics"] = result.numerics;
+  json["tokenizer_hash"] = result.tokenizer_hash;
+  json["metrics_hash"] = result.metrics_hash;
+  json["weights_hash"] = result.weights_hash;
+  json["blow_up"] = result.blow_up;
+  json["changed_on_resuming"] = result.changed_on_resuming;
 }
 
 RunResult result_of(const Json& json) {
@@ -49,7 +57,27 @@ RunResult result_of(const Json& json) {
           .validation_fingerprint = json.at("validation_fingerprint"),
           .build_hash = json.at("build_hash"),
           .plugin_hashes = json.at("plugin_hashes").get<PluginHashes>(),
-          .versions = json.at("versions").get<std::map<std::string, std::string>>()};
+          .versions = json.at("versions").get<std::map<std::string, std::string>>(),
+          .module = json.value("module", ""),
+          .libraries = json.value("libraries", std::vector<fs::path>()),
+          .numerics = json.value("numerics", kUnrecordedNumerics),
+          .tokenizer_hash = json.value("tokenizer_hash", ""),
+          .metrics_hash = json.value("metrics_hash", ""),
+          .weights_hash = json.value("weights_hash", ""),
+          .blow_up = json.value("blow_up", ""),
+          .changed_on_resuming = json.value("changed_on_resuming", std::vector<std::string>())};
+}
+
+/// In a store a folder's name is its run's id. A copy of the folder that lies elsewhere may have any name.
+void read_own_document(const fs::path& file, const std::function<void(const Json&)>& read) {
+  const fs::path folder = fs::absolute(file).lexically_normal().parent_path();
+  read_document(file, [&](const Json& json) {
+    const std::string id = json.value("id", folder.filename().string());
+    if (folder.parent_path().filename() == "runs" && folder.filename() != id) {
+      throw Error(fmt::format("{} belongs to another run, {}", file.string(), id));
+    }
+    read(json);
+  });
 }
 
 RunRecord record_of(const Json& json) {
@@ -82,7 +110,8 @@ void write_stored_run(const fs::path& folder, const StoredRun& run) {
   json["plugin_hashes"] = run.plugin_hashes;
   json["keep"] = run.keep;
   json["threads"] = run.threads;
-  write_json(folder / run_files::kSettings, json);
+  json["tokenizer_hash"] = run.tokenizer_hash;
+  write_document(folder / run_files::kSettings, std::move(json));
 }
 
 StoredRun read_stored_run(const fs::path& folder) {
@@ -90,13 +119,14 @@ StoredRun read_stored_run(const fs::path& folder) {
     throw Error(fmt::format("{} is not a run's folder: it has no {}", folder.string(), run_files::kSettings));
   }
   StoredRun run;
-  read_document(folder / run_files::kSettings, [&](const Json& json) {
+  read_own_document(folder / run_files::kSettings, [&](const Json& json) {
     json.at("id").get_to(run.id);
     run.spec = {json.at("seed"), settings_of(json.at("settings"))};
     json.at("plugin_folders").get_to(run.plugin_folders);
     json.at("plugin_hashes").get_to(run.plugin_hashes);
     json.at("keep").get_to(run.keep);
     json.at("threads").get_to(run.threads);
+    run.tokenizer_hash = json.value("tokenizer_hash", "");
   });
   return run;
 }
@@ -113,8 +143,7 @@ void write_record(const fs::path& folder, const RunRecord& record) {
   }
   json["plugin_hashes"] = record.plugin_hashes;
   json["ended_at"] = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
-  // A cause quotes whatever a plugin threw, which need not be UTF-8.
-  write_file_atomically(folder / run_files::kResult, json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  write_document(folder / run_files::kResult, std::move(json));
 }
 
 std::optional<RunRecord> read_record(const fs::path& folder) {
@@ -122,7 +151,7 @@ std::optional<RunRecord> read_record(const fs::path& folder) {
   if (!fs::exists(file)) return std::nullopt;
   RunRecord record;
   try {
-    read_document(file, [&](const Json& json) { record = record_of(json); });
+    read_own_document(file, [&](const Json& json) { record = record_of(json); });
   } catch (const NewerFormat&) {
     throw;
   } catch (const Error& error) {
@@ -157,7 +186,8 @@ std::optional<LiveProgress> read_progress(const fs::path& folder) {
 }
 
 void remove_partial_files(const fs::path& folder) {
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+  std::error_code deleted;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, deleted)) {
     if (entry.path().extension() == AtomicFile::kPartial) fs::remove(entry);
   }
 }

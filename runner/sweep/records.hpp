@@ -20,7 +20,8 @@ struct RunRecord {
 void write_stored_run(const std::filesystem::path& folder, const StoredRun& run);
 
 void write_record(const std::filesystem::path& folder, const RunRecord& record);
-/// Nothing for a run that has not ended. A damaged record reads as a failure, so that the run is made again.
+/// Nothing for a run that has not ended. A damaged record, or another run's, reads as a failure, so that the run is
+/// made again.
 std::optional<RunRecord> read_record(const std::filesystem::path& folder);
 
 /// Progress is only ever shown, so it is not synced, and a failure to write or read it is let pass.

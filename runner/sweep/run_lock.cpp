@@ -1,6 +1,7 @@
 #include "sweep/run_lock.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -22,6 +23,12 @@ std::unique_ptr<File> take_lock(const fs::path& path, int command) {
 
 std::unique_ptr<File> try_lock(const fs::path& file) { return take_lock(file, F_OFD_SETLK); }
 std::unique_ptr<File> wait_for_lock(const fs::path& file) { return take_lock(file, F_OFD_SETLKW); }
+
+bool is_in_place(int descriptor, const fs::path& file) {
+  struct stat held {};
+  struct stat named {};
+  return fstat(descriptor, &held) == 0 && stat(file.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+}
 
 bool is_locked(const fs::path& file) {
   const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);

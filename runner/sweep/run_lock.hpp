@@ -13,5 +13,7 @@ namespace memgrid {
 std::unique_ptr<File> try_lock(const fs::path& file);
 std::unique_ptr<File> wait_for_lock(const fs::path& file);
 bool is_locked(const fs::path& file);
+/// Whether the open file still has that name. A lock on one that was deleted keeps nobody out.
+bool is_in_place(int descriptor, const fs::path& file);
 
 }  // namespace memgrid

@@ -56,6 +56,7 @@ void save_snapshot(const Experiment& experiment, const fs::path& file) {
   const Settings::Map common = common_settings(experiment);
   Json json = new_document();
   json["file"] = fs::absolute(experiment.file);
+  json["relative_file"] = fs::proximate(experiment.file, fs::absolute(file).parent_path());
   json["name"] = experiment.name;
   json["variants"] = experiment.variants;
   json["baseline"] = experiment.baseline;
@@ -74,7 +75,7 @@ void save_snapshot(const Experiment& experiment, const fs::path& file) {
                     {"baseline_id", row.baseline_id}});
   }
   make_folders(fs::absolute(file).parent_path());
-  write_file_atomically(file, json.dump() + '\n');
+  write_document(file, std::move(json), -1);
 }
 
 Experiment load_snapshot(const fs::path& file, Registry& registry) {

@@ -33,6 +33,15 @@ std::vector<std::string> rebuilt_plugins(const PluginHashes& hashes, const Regis
   return names;
 }
 
+std::vector<std::string> doubts_about(const RunResult& result) {
+  std::vector<std::string> doubts;
+  if (!result.blow_up.empty()) doubts.push_back(result.blow_up);
+  if (!result.changed_on_resuming.empty()) {
+    doubts.push_back(fmt::format("it resumed with a change of {}", fmt::join(result.changed_on_resuming, " and ")));
+  }
+  return doubts;
+}
+
 std::string list_candidates(const Store& store, const std::vector<std::string>& ids) {
   constexpr size_t kMostListed = 20;
   std::string list;
@@ -55,6 +64,16 @@ std::string_view to_string(RunState state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
+std::string describe_back_end(std::string_view device, const std::map<std::string, std::string>& versions) {
+  std::string text(device);
+  for (const auto& [name, version] : versions) {
+    // A GPU also lists the kernels that it chose, which differ from model to model.
+    const bool counts = device == "cuda" ? name == "cuda" || name == "cublas" : name != "memgrid";
+    if (counts) text += fmt::format(" {}={}", name, version);
+  }
+  return text;
+}
+
 std::vector<std::string> Store::run_ids() const { return folders_with(root_ / "runs", run_files::kSettings); }
 std::vector<std::string> Store::experiment_names() const { return folders_with(root_, snapshot_file("").filename()); }
 
@@ -70,6 +89,7 @@ RunStatus Store::status(const std::string& id, const Registry& registry) const {
     status.progress = read_progress(folder);
     return status;
   }
+  if (status.result) status.cause = fmt::format("{}", fmt::join(doubts_about(*status.result), "; "));
   const std::vector<std::string> rebuilt = rebuilt_plugins(record->plugin_hashes, registry);
   if (rebuilt.empty()) return status;
   status.outdated = true;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "train/numerics.hpp"
 #include "train/run_plan.hpp"
 
 namespace memgrid {
@@ -44,10 +45,21 @@ struct RunResult {
   int64_t threads = 0;  ///< 0 on a GPU.
   std::string precision;
   std::string validation_fingerprint;  ///< Scores compare only where this is equal.
-  std::string build_hash;              ///< Of the program's file.
+  std::string build_hash;              ///< Of the program, its libraries and the back end.
   PluginHashes plugin_hashes;
-  std::map<std::string, std::string> versions;  ///< Of memgrid, the driver and the libraries.
+  std::map<std::string, std::string> versions;   ///< Of memgrid, the driver and the libraries.
+  std::string module;                            ///< The back end's, such as "cpu-avx2". Empty in release 0.1.
+  std::vector<std::filesystem::path> libraries;  ///< Every shared library that its last process had loaded.
+  int64_t numerics = kUnrecordedNumerics;
+  std::string tokenizer_hash;  ///< Empty without one, and in release 0.1, like the two below.
+  std::string metrics_hash;
+  std::string weights_hash;                      ///< Of the tensors' checksums.
+  std::string blow_up;                           ///< How it blew up, if it did.
+  std::vector<std::string> changed_on_resuming;  ///< Such as "threads (1, 2)".
 };
+
+/// The device's kind with the libraries and instructions that decide its rounding: "cuda cublas=12.4.5 cuda=12.4".
+std::string describe_back_end(std::string_view device, const std::map<std::string, std::string>& versions);
 
 /// How far an unfinished run has come.
 struct LiveProgress {
@@ -59,7 +71,7 @@ struct LiveProgress {
 
 struct RunStatus {
   RunState state = RunState::kQueued;
-  std::string cause;                     ///< Why it is failed, diverged or stale.
+  std::string cause;                     ///< Why it is failed, diverged or stale, or what puts its score in doubt.
   std::optional<RunResult> result;       ///< There exactly when it is done or stale.
   std::optional<LiveProgress> progress;  ///< Of a run that is running or was interrupted.
   bool outdated = false;                 ///< Whether one of its plugins has been rebuilt since it ended.
@@ -74,9 +86,10 @@ struct StoredRun {
   PluginHashes plugin_hashes;
   std::string keep;     ///< "checkpoint", "weights" or "results".
   int64_t threads = 0;  ///< 0 on a GPU.
+  std::string tokenizer_hash;
 };
 
-/// Throws an Error where the folder holds no run, or one of a newer format.
+/// Throws an Error where the folder holds no run, another run's settings, or a newer format.
 StoredRun read_stored_run(const std::filesystem::path& folder);
 
 /// The folder that --results names. Making a Store creates nothing.

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "train/training.hpp"
+#include <algorithm>
+
+#include "support/json.hpp"
+#include "train/numerics.hpp"
 
 namespace memgrid {
 namespace {
@@ -19,10 +22,32 @@ void remove_partial_files(const fs::path& folder) {
 void verify(const fs::path& path, const std::function<void()>& on_progress) {
   const SafetensorsFile file(path);
   read_model_record(file);
+  for (const char* key : {"checksum", "step"}) file.metadata(key);
   for (const auto& [name, entry] : file.entries()) file.read(name, [&](std::string_view /*piece*/) { on_progress(); });
 }
 
+/// A key that was stored as a whole number may take any number by now.
+bool is_same_value(const Setting& stored, const Setting& now) {
+  const auto* whole = std::get_if<int64_t>(&stored);
+  return stored == now || (whole != nullptr && Setting(static_cast<double>(*whole)) == now);
+}
+
+Provenance provenance_in(const SafetensorsFile& file) {
+  if (file.find_metadata("provenance") != nullptr) return Json::parse(file.metadata("provenance")).get<Provenance>();
+  return {{"numerics", {std::to_string(kUnrecordedNumerics)}}};
+}
+
 }  // namespace
+
+bool was_written_by(const SafetensorsFile& file, const std::string& run_id, const RunSpec& spec) {
+  if (file.find_metadata(kRunKey) != nullptr) return file.metadata(kRunKey) == run_id;
+  if (file.find_metadata("edited_from") != nullptr) return false;
+  const ModelRecord record = read_model_record(file);
+  const Settings::Map& stored = record.settings.values();
+  return record.seed == spec.seed && std::ranges::all_of(spec.settings.values(), [&](const auto& entry) {
+           return !stored.contains(entry.first) || is_same_value(stored.at(entry.first), entry.second);
+         });
+}
 
 std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, ModelFileContents contents,
                                    const RunProgress& progress) {
@@ -30,6 +55,7 @@ std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, Mod
   contents.blobs["metrics"] = progress.metrics;
   contents.metadata["step"] = std::to_string(progress.step);
   contents.metadata["seconds"] = fmt::format("{}", progress.seconds);
+  contents.metadata["provenance"] = Json(progress.provenance).dump();
   const fs::path newest = folder / run_files::kCheckpoint;
   auto file = std::make_unique<AtomicFile>(newest);
   write_model_file(*file, trainer.model(), trainer.store(), contents);
@@ -41,6 +67,7 @@ std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, Mod
 }
 
 RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
+                            const std::function<bool(const SafetensorsFile&)>& is_ours,
                             const std::function<void(const std::string&)>& warn,
                             const std::function<void()>& on_progress) {
   remove_partial_files(folder);
@@ -48,6 +75,7 @@ RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
     if (!fs::exists(path)) continue;
     try {
       verify(path, on_progress);
+      if (!is_ours(SafetensorsFile(path))) throw DamagedFile(path.string() + " belongs to another run");
     } catch (const DamagedFile& error) {
       const bool has_older =
           path.filename() == run_files::kCheckpoint && fs::exists(folder / run_files::kOlderCheckpoint);
@@ -57,7 +85,8 @@ RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
     }
     const SafetensorsFile file(path);
     load_model_file(file, trainer.model(), trainer.store());
-    RunProgress progress{std::stoll(file.metadata("step")), std::stod(file.metadata("seconds")), file.read("metrics")};
+    RunProgress progress{std::stoll(file.metadata("step")), std::stod(file.metadata("seconds")), file.read("metrics"),
+                         provenance_in(file)};
     trainer.continue_from(progress.step);
     return progress;
   }

@@ -4,6 +4,7 @@
 
 #include "model/model_file.hpp"
 #include "train/trainer.hpp"
+#include "train/training.hpp"
 
 namespace memgrid {
 
@@ -13,6 +14,7 @@ struct RunProgress {
   int64_t step = 0;
   double seconds = 0;
   std::string metrics;
+  Provenance provenance;
 };
 
 /// Returns once the bytes are with the operating system, so that training goes on while they reach the disk. Only
@@ -20,9 +22,18 @@ struct RunProgress {
 [[nodiscard]] std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, ModelFileContents contents,
                                                  const RunProgress& progress);
 
-/// Loads the newest sound checkpoint, or else starts afresh. Each damaged one gets a warning, and is removed.
+/// Loads the newest sound checkpoint, or else starts afresh. Each one that is damaged, or that `is_ours` refuses, gets
+/// a warning and is removed.
 RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
+                            const std::function<bool(const SafetensorsFile&)>& is_ours,
                             const std::function<void(const std::string&)>& warn,
                             const std::function<void()>& on_progress);
+
+/// The key of the run's id in the metadata of weights and checkpoints.
+inline constexpr const char* kRunKey = "run";
+
+/// Whether the run wrote these weights or this checkpoint. Release 0.1 stored no id, so its files are told by their
+/// seed and by the values in `spec`.
+bool was_written_by(const SafetensorsFile& file, const std::string& run_id, const RunSpec& spec);
 
 }  // namespace memgrid

@@ -27,7 +27,7 @@ Metrics::Metrics(const fs::path& folder, const std::string& earlier, int64_t flo
       flops_per_step_(static_cast<double>(flops_per_step)) {
   file_.write(earlier);
   std::istringstream lines(earlier);
-  for (std::string line; std::getline(lines, line);) add_to_board(line);
+  for (std::string line; std::getline(lines, line);) take_in(line);
 }
 
 void Metrics::add_step(const StepResult& result) {
@@ -45,21 +45,23 @@ void Metrics::add_validation(int64_t step, double nats_per_token, std::optional<
 void Metrics::sync() {
   board_.flush();
   file_.sync();
+  if (!fs::exists(file_.path()) || read_file(file_.path()) != text_) write_file_atomically(file_.path(), text_);
 }
 
 void Metrics::add_line(const std::string& line) {
   file_.write(line + '\n');
   text_ += line + '\n';
-  add_to_board(line);
+  take_in(line);
 }
 
-void Metrics::add_to_board(const std::string& line) {
+void Metrics::take_in(const std::string& line) {
   constexpr std::array<std::pair<const char*, const char*>, 5> kTags{{{"loss", "train/loss"},
                                                                       {"lr", "train/lr"},
                                                                       {"grad_norm", "train/grad_norm"},
                                                                       {"val_nats_per_token", "val/nats_per_token"},
                                                                       {"val_nats_per_byte", "val/nats_per_byte"}}};
   const Json fields = Json::parse(line);
+  if (fields.contains("loss") && fields["loss"].is_number()) losses_.push_back(fields["loss"]);
   for (const auto& [key, tag] : kTags) {
     if (fields.contains(key) && fields[key].is_number())
       board_.add_scalar(tag, fields["step"].get<int64_t>(), fields[key].get<double>());

@@ -16,18 +16,21 @@ class Metrics {
 
   void add_step(const StepResult& result);
   void add_validation(int64_t step, double nats_per_token, std::optional<double> nats_per_byte, int64_t tokens);
-  /// Waits until all of it is on the disk.
+  /// Waits until all of it is on the disk, and puts back a file that was deleted or changed meanwhile.
   void sync();
 
   const std::string& text() const { return text_; }
+  /// Each step's training loss.
+  const std::vector<double>& losses() const { return losses_; }
 
  private:
   void add_line(const std::string& line);
-  void add_to_board(const std::string& line);
+  void take_in(const std::string& line);
 
   File file_;
   TensorBoardWriter board_;
   std::string text_;
+  std::vector<double> losses_;
   double flops_per_step_;
 };
 

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "data/tokenizer.hpp"
+#include "support/hash.hpp"
 #include "support/stopwatch.hpp"
+#include "train/blow_up.hpp"
 #include "train/checkpoint.hpp"
 #include "train/evaluation.hpp"
 #include "train/metrics.hpp"
@@ -24,6 +26,15 @@ std::map<std::string, std::string> tokenizer_blob(const Corpus& corpus) {
   return {{Tokenizer(corpus.tokenizer).usual_file_name(), read_file(corpus.tokenizer)}};
 }
 
+/// The spec without the keys that may change between two starts of one run.
+RunSpec lasting_part(const RunSpec& spec, const Registry& registry) {
+  Settings::Map values = spec.settings.values();
+  for (const Option& option : run_schema(registry, spec.settings.values())) {
+    if (!option.affects_result || option.is_path) values.erase(option.name);
+  }
+  return {spec.seed, Settings(values)};
+}
+
 /// Thrown out of an evaluation that a stop should not wait for.
 struct StopAsked {};
 
@@ -39,15 +50,22 @@ class Training {
         trainer_(spec, registry, corpus, device),
         evaluator_(trainer_.model(), trainer_.store(), trainer_.execution()),
         progress_{.steps = trainer_.plan().steps},
-        start_(resume_or_start(folder, trainer_, control.on_warning, [this] { show_life(); })),
+        start_(resume_or_start(
+            folder, trainer_,
+            [&](const SafetensorsFile& file) {
+              return was_written_by(file, control.run_id, lasting_part(spec, registry));
+            },
+            control.on_warning, [this] { show_life(); })),
         metrics_(folder, start_.metrics, trainer_.plan().flops_per_step),
         checkpointed_step_(start_.step) {
     progress_.step = start_.step;
+    for (const auto& [fact, values] : control.provenance) start_.provenance[fact].insert(values.begin(), values.end());
   }
 
   TrainingOutcome run() {
     TrainingOutcome ended = take_steps();
     await_checkpoint();
+    if (ended.end == End::kDiverged) control_.check_inputs();
     return ended;
   }
 
@@ -78,7 +96,11 @@ class Training {
   void show_life() const { control_.on_progress(progress_); }
   double seconds() const { return start_.seconds + whole_.seconds(); }
   TrainingOutcome outcome(End end) const {
-    return {.end = end, .step = progress_.step, .plan = trainer_.plan(), .seconds = seconds()};
+    return {.end = end,
+            .step = progress_.step,
+            .plan = trainer_.plan(),
+            .seconds = seconds(),
+            .provenance = start_.provenance};
   }
 
   /// Returns false at a step that is not finite.
@@ -109,6 +131,7 @@ class Training {
   ModelFileContents file_contents() const {
     return {.record = {spec_.settings, spec_.seed, corpus_.vocab, corpus_.end_token, corpus_.tokenizer},
             .blobs = tokenizer_blob_,
+            .metadata = {{kRunKey, control_.run_id}},
             .on_piece = [this] { show_life(); }};
   }
 
@@ -118,9 +141,11 @@ class Training {
 
   void save_checkpoint() {
     if (checkpointed_step_ == progress_.step) return;
+    control_.check_inputs();
     const Stopwatch writing;
     await_checkpoint();
-    saving_ = write_checkpoint(folder_, trainer_, file_contents(), {progress_.step, seconds(), metrics_.text()});
+    saving_ = write_checkpoint(folder_, trainer_, file_contents(),
+                               {progress_.step, seconds(), metrics_.text(), start_.provenance});
     checkpointed_step_ = progress_.step;
     checkpoint_seconds_ = writing.seconds();
     since_checkpoint_ = {};
@@ -132,6 +157,7 @@ class Training {
       if (control_.should_stop()) throw StopAsked();
     }));
     if (!std::isfinite(loss)) return outcome(End::kDiverged);
+    control_.check_inputs();
     control_.on_scored();
     if (control_.keep_checkpoint) save_checkpoint();
     if (control_.keep_weights) {
@@ -143,6 +169,8 @@ class Training {
     TrainingOutcome done = outcome(End::kDone);
     done.nats_per_token = loss;
     done.nats_per_byte = to_nats_per_byte(loss, corpus_);
+    done.metrics_hash = to_hex(hash_bytes(metrics_.text()));
+    done.blow_up = describe_blow_up(metrics_.losses(), loss);
     return done;
   }
 

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 
 #include "train/run_plan.hpp"
 
@@ -28,7 +30,16 @@ struct TrainingProgress {
   double seconds_per_step = 0;
 };
 
+/// What decides a run's bits besides its settings: for each fact, such as "threads", the values that it has had.
+/// Checkpoints carry it, so a run that resumes elsewhere ends with both.
+using Provenance = std::map<std::string, std::set<std::string>>;
+
 struct TrainingControl {
+  /// It goes into the weights and checkpoints, and a checkpoint with another is passed over.
+  std::string run_id;
+  Provenance provenance;  ///< Of this process.
+  /// Called before a checkpoint, a score or a divergence is kept. It throws if the inputs have changed.
+  std::function<void()> check_inputs = [] {};
   /// Asked between steps. On true, train() writes a checkpoint and returns.
   std::function<bool()> should_stop = [] { return false; };
   /// A sign of life: called for every step (on a GPU, every 32), validation batch and part of a file.
@@ -48,6 +59,9 @@ struct TrainingOutcome {
   double nats_per_token = 0;  ///< Of the whole validation set, when done.
   std::optional<double> nats_per_byte;
   double seconds = 0;  ///< Including the work before any interruption.
+  Provenance provenance;
+  std::string metrics_hash;  ///< When done.
+  std::string blow_up;       ///< How a run that is done blew up, if it did.
 };
 
 /// Trains a run in its folder, from the newest sound checkpoint there, or else from the start. The caller holds the

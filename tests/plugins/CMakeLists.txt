@@ -1,4 +1,3 @@
-# Each has a folder of its own, since one that does not load would stop the others.
 foreach(name flawed old_abi)
   memgrid_plugin(${name} FOLDER test-plugins/${name} SOURCES faulty/${name}.cpp)
 endforeach()

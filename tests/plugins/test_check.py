@@ -88,7 +88,7 @@ def test_an_old_abi_is_refused_by_name(memgrid, build):
 
 def test_two_plugins_with_one_name_show_both_paths(memgrid, flawed, tmp_path):
     shutil.copy(flawed[1] / "flawed.so", tmp_path / "copy.so")
-    error = memgrid("plugins", *flawed, code=1, env={"MEMGRID_PLUGIN_PATH": str(tmp_path)}).stderr
+    error = memgrid("plugins", *flawed, env={"MEMGRID_PLUGIN_PATH": str(tmp_path)}).stderr
     assert f"{tmp_path}/copy.so" in error and f"{flawed[1]}/flawed.so" in error
 
 

@@ -172,6 +172,16 @@ TEST(BestOver, WarnsAtTheEdge) {
               ElementsAre("The best train.lr for table, 3.1, lies at the grid's edge; try a higher one."));
 }
 
+TEST(BestOver, AdvisesNoValuePastTheOptionsRange) {
+  const auto warnings_for = [](double least) {
+    const SimulatedSweep sweep({"none"}, {{"train.final_lr", {least, 0.5, 1.0}}}, 2,
+                               [](const Row& row) { return 1 + value_of(row, "train.final_lr"); });
+    return sweep.summary({.best_over = {"train.final_lr"}}).warnings;
+  };
+  EXPECT_THAT(warnings_for(0), IsEmpty());
+  EXPECT_THAT(warnings_for(0.1), ElementsAre(HasSubstr("try a lower one")));
+}
+
 TEST(BestOver, IsNotWonByALuckySeedOrBySurvivors) {
   SimulatedSweep sweep = rate_sweep(5);
   sweep.end_as("none train.lr=5 seed=3", RunState::kQueued);

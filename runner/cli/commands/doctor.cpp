@@ -92,6 +92,7 @@ void check_devices(Findings& findings) {
 Finding check_plugins(const Arguments& arguments, Findings& findings) {
   try {
     const Registry registry(arguments.plugin_folders());
+    if (!registry.problems().empty()) throw Error(fmt::format("{}", fmt::join(registry.problems(), "; ")));
     run_schema(registry, {});  // Fails without one of the default plugins.
     std::vector<std::string> names;
     for (const auto& [name, plugin] : registry.plugins()) {

@@ -70,12 +70,14 @@ const LoadedPlugin& named(const Registry& registry, const std::string& name) {
   if (const auto found = registry.plugins().find(name); found != registry.plugins().end()) return found->second;
   std::vector<std::string> names;
   for (const auto& [other, plugin] : registry.plugins()) names.push_back(other);
-  throw Error(fmt::format("there is no plugin '{}'{}", printable(name), suggestion(name, names)));
+  throw Error(
+      fmt::format("there is no plugin '{}'{}{}", printable(name), suggestion(name, names), registry.list_problems()));
 }
 
 void print_json(const Json& json) { fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace)); }
 
 void list_all(const Registry& registry, bool as_json) {
+  for (const std::string& problem : registry.problems()) fmt::print(stderr, "Warning: {}.\n", printable(problem));
   std::vector<const LoadedPlugin*> plugins;
   for (const auto& [name, plugin] : registry.plugins()) plugins.push_back(&plugin);
   std::ranges::stable_sort(plugins, {}, &LoadedPlugin::kind);

@@ -8,13 +8,18 @@
 #include "cli/sweep_steps.hpp"
 #include "ngrams/count_model.hpp"
 #include "support/files.hpp"
+#include "sweep/experiment_folder.hpp"
 
 namespace memgrid {
 namespace report_cli {
 
 Experiment open_experiment(const Arguments& arguments, Registry& registry) {
   const fs::path operand = arguments.operands()[0];
-  if (!fs::is_directory(operand)) return load_experiment(operand, arguments.texts("set"), registry);
+  if (!fs::is_directory(operand)) {
+    Experiment experiment = load_experiment(operand, arguments.texts("set"), registry);
+    choose_experiment_folder(experiment, Store(arguments.text("results")));
+    return experiment;
+  }
   if (arguments.has("set")) throw Error("--set needs the experiment's file, not its folder of results");
   return load_snapshot(operand / "experiment.json", registry);
 }
@@ -57,7 +62,9 @@ std::string save(const report::Summary& summary, const Store& store, const Argum
   if (std::ranges::all_of(*summary.runs, queued)) {
     return "Every run is still queued, so no file was written. If 'run' had --results or --set, give them here too.\n";
   }
-  return write_files(summary, store, store.experiment_folder(summary.experiment.name));
+  const fs::path operand = arguments.operands()[0];
+  return write_files(summary, store,
+                     fs::is_directory(operand) ? operand : store.experiment_folder(summary.experiment.name));
 }
 
 int run(const Arguments& arguments) {
@@ -65,6 +72,7 @@ int run(const Arguments& arguments) {
   const std::string format = arguments.has("json") ? "json" : arguments.has("format") ? arguments.text("format") : "";
   report::Options options = options_of(arguments);
   Registry registry(arguments.plugin_folders());
+  options.registry = &registry;
   Experiment whole = open_experiment(arguments, registry);
   const size_t all_runs = whole.runs.size();
   const Experiment experiment = selected_part(std::move(whole), arguments);

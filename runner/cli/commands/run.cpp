@@ -8,6 +8,7 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "sweep/documents.hpp"
+#include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/schedule/mps.hpp"
 #include "sweep/selection.hpp"
@@ -52,7 +53,8 @@ void announce(const Sweep& sweep, const std::vector<RunStatus>& statuses) {
 
 int run(const Arguments& arguments) {
   Registry registry(arguments.plugin_folders());
-  const Experiment whole = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
+  Experiment whole = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
+  choose_experiment_folder(whole, Store(arguments.text("results")));
   Experiment experiment = selected_part(whole, arguments);
   if (arguments.has("smoke")) keep_distinct_configurations(experiment);
   const DeviceChoice device = choose_device(arguments.text("device"));
@@ -71,7 +73,7 @@ int run(const Arguments& arguments) {
     check_fits(sweep.machine, experiment, runs[i]);
     to_train.push_back(&experiment.runs[i]);
   }
-  require_causality(experiment, to_train, registry, device.kind);
+  sweep.causality = require_causality(experiment, to_train, registry, device.kind);
 
   fmt::print("Device: {}.\n", printable(device.reason));
   print_notes(experiment, stdout);
@@ -83,7 +85,7 @@ int run(const Arguments& arguments) {
   const StopSignals signals;
   SweepEnd end;
   try {
-    save_snapshot(whole, sweep.store.snapshot_file(whole.name));
+    take_experiment_folder(whole, sweep.store);
     end = supervise(sweep, signals);
   } catch (const DiskFull& error) {
     end = {SweepEnd::Kind::kDiskFull, error.what()};

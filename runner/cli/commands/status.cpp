@@ -3,6 +3,7 @@
 #include "cli/sweep_steps.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
+#include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/overview.hpp"
 
@@ -21,11 +22,13 @@ Survey survey_of(Experiment experiment, const Store& store, const Registry& regi
   return survey;
 }
 
-std::vector<Survey> surveys_of(const Arguments& arguments, const Store& store) {
+/// An experiment that cannot be read hides no other, and its error joins `unreadable`.
+std::vector<Survey> surveys_of(const Arguments& arguments, const Store& store, std::vector<std::string>& unreadable) {
   std::vector<Survey> surveys;
   if (!arguments.operands().empty()) {
     Registry registry(arguments.plugin_folders());
     Experiment experiment = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
+    choose_experiment_folder(experiment, store);
     surveys.push_back(survey_of(selected_part(std::move(experiment), arguments), store, registry));
     return surveys;
   }
@@ -34,7 +37,11 @@ std::vector<Survey> surveys_of(const Arguments& arguments, const Store& store) {
   }
   for (const std::string& name : store.experiment_names()) {
     Registry registry(arguments.plugin_folders());
-    surveys.push_back(survey_of(load_snapshot(store.snapshot_file(name), registry), store, registry));
+    try {
+      surveys.push_back(survey_of(load_snapshot(store.snapshot_file(name), registry), store, registry));
+    } catch (const Error& error) {
+      unreadable.emplace_back(error.what());
+    }
   }
   return surveys;
 }
@@ -114,19 +121,22 @@ void print_text(const Survey& survey, const Store& store) {
 
 int run(const Arguments& arguments) {
   const Store store(arguments.text("results"));
-  const std::vector<Survey> surveys = surveys_of(arguments, store);
+  std::vector<std::string> unreadable;
+  const std::vector<Survey> surveys = surveys_of(arguments, store, unreadable);
+  for (const std::string& error : unreadable) fmt::print(stderr, "memgrid: {}\n", printable(error));
+  const int code = unreadable.empty() ? 0 : 1;
   if (arguments.has("json")) {
     print_json(surveys, store);
-    return 0;
+    return code;
   }
-  if (surveys.empty()) {
+  if (surveys.empty() && unreadable.empty()) {
     fmt::print("No experiment has run in {}; --results names another store.\n", printable(store.root().string()));
   }
   for (const Survey& survey : surveys) {
     if (&survey != &surveys.front()) fmt::print("\n");
     print_text(survey, store);
   }
-  return 0;
+  return code;
 }
 
 }  // namespace memgrid::status_cli

@@ -3,6 +3,7 @@
 #include "cli/sweep_steps.hpp"
 #include "support/text.hpp"
 #include "sweep/documents.hpp"
+#include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/run_lock.hpp"
 #include "sweep/slurm_script.hpp"
@@ -38,7 +39,8 @@ Cluster ask_cluster(const Arguments& arguments, const Slurm& slurm) {
 
 int run(const Arguments& arguments) {
   Registry registry(arguments.plugin_folders());
-  const Experiment whole = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
+  Experiment whole = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
+  choose_experiment_folder(whole, Store(arguments.text("results")));
   const Experiment experiment = selected_part(whole, arguments);
   const Store store(fs::absolute(arguments.text("results")));
   const bool dry = arguments.has("dry-run");
@@ -75,7 +77,7 @@ int run(const Arguments& arguments) {
   if (ids.empty()) {
     fmt::print(dry ? stderr : stdout, "Nothing to submit: {}.\n", rest);
     if (dry) return 0;
-    save_snapshot(whole, store.snapshot_file(whole.name));
+    take_experiment_folder(whole, store);
     if (under_way == 0) fmt::print("\n{}", write_tables(whole, store));
     return 0;
   }
@@ -94,7 +96,7 @@ int run(const Arguments& arguments) {
     fmt::print(stderr, "Would submit {}; {}.\n", size, rest);
     return 0;
   }
-  save_snapshot(whole, store.snapshot_file(whole.name));
+  take_experiment_folder(whole, store);
   save_snapshot(whole, submission.folder / kSubmittedExperiment);
   write_submission(submission);
   fmt::print("Submitted job {}: {}; {}.\n", slurm.submit(submission, job), size, rest);

@@ -37,12 +37,14 @@ std::optional<StoredRun> earlier_start(const fs::path& folder) {
 }  // namespace
 
 Claim claim(Job& job, const Registry& registry, bool rerun) {
-  if (job.lock != nullptr) return Claim::kTaken;
+  if (has_lost_its_folder(job)) job.lock.reset();
+  const bool is_retry = job.lock != nullptr;
   make_folders(job.folder);
-  std::unique_ptr<File> lock = try_lock(job.folder / run_files::kLock);
+  std::unique_ptr<File> lock = is_retry ? std::move(job.lock) : try_lock(job.folder / run_files::kLock);
   if (lock == nullptr) return Claim::kHeldElsewhere;
   const std::optional<RunRecord> record = read_record(job.folder);
-  if (record && record->ended_at != job.known_end) return Claim::kEndedElsewhere;
+  // A damaged record has no time.
+  if (record && record->ended_at != 0 && record->ended_at != job.known_end) return Claim::kEndedElsewhere;
   const std::optional<StoredRun> earlier = earlier_start(job.folder);
   if (record) clear_ending(job.folder, *record);
 
@@ -55,9 +57,26 @@ Claim claim(Job& job, const Registry& registry, bool rerun) {
     if (threads > 0 && earlier->threads > 0) threads = earlier->threads;
   }
   remove_partial_files(job.folder);
-  write_stored_run(job.folder, {run.id, run.spec, registry.further_folders(), hashes, job.planned->keep, threads});
+  write_stored_run(job.folder, {run.id, run.spec, registry.further_folders(), hashes, job.planned->keep, threads,
+                                job.tokenizer_hash});
   job.lock = std::move(lock);
   return Claim::kTaken;
+}
+
+std::vector<PinnedLibrary> pinned_plugins(const Job& job, const Registry& registry) {
+  std::map<std::string, const LoadedPlugin*> plugins;
+  for (const PluginSection& section : plugin_sections()) {
+    const LoadedPlugin* plugin = plugin_of(registry, job.planned->run->spec.settings, section.name);
+    if (plugin != nullptr) plugins[plugin->name] = plugin;
+  }
+  std::vector<PinnedLibrary> libraries;
+  libraries.reserve(plugins.size());
+  for (const auto& [name, plugin] : plugins) libraries.push_back({plugin->file, plugin->file_hash, plugin->copy});
+  return libraries;
+}
+
+bool has_lost_its_folder(const Job& job) {
+  return job.lock != nullptr && !is_in_place(job.lock->descriptor(), job.lock->path());
 }
 
 void finish_tidying(const fs::path& folder) {

@@ -13,7 +13,8 @@ struct Job {
   const Row* row = nullptr;
   std::string label;
   fs::path folder;
-  int64_t known_end = 0;  ///< When it had last ended as the sweep began. A record with another time is news.
+  int64_t known_end = 0;       ///< When it had last ended as the sweep began. A record with another time is news.
+  std::string tokenizer_hash;  ///< As the sweep found it.
   int64_t failures = 0;
   bool had_company = false;  ///< Whether it has shared its device since it last started.
   Occupant occupant;
@@ -27,6 +28,12 @@ enum class Claim { kTaken, kHeldElsewhere, kEndedElsewhere };
 /// A run that has a checkpoint keeps the thread count that made it.
 /// With `rerun`, a checkpoint from another build of a plugin is thrown away.
 Claim claim(Job& job, const Registry& registry, bool rerun);
+
+/// The builds of the plugins that its worker needs.
+std::vector<PinnedLibrary> pinned_plugins(const Job& job, const Registry& registry);
+
+/// Whether its folder, or the lock in it, was deleted after it was claimed.
+bool has_lost_its_folder(const Job& job);
 
 /// Finishes the tidying that a kill cut short after a run's record was written.
 void finish_tidying(const fs::path& folder);

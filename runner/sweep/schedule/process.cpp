@@ -60,6 +60,7 @@ Process::Process(const ProcessOptions& options) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const auto& [theirs, copy] : copies) posix_spawn_file_actions_adddup2(&actions, copy.number(), theirs);
+  for (const int descriptor : options.inherited) posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &blocked);

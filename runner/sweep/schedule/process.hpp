@@ -31,6 +31,7 @@ struct ProcessOptions {
   std::map<int, int> descriptors;                  ///< The child's number, under 10, to this process's.
   std::vector<int> blocked_signals;
   std::set<std::string> unset;  ///< The variables of this process that the child does not get.
+  std::vector<int> inherited;   ///< Descriptors from 10 up, which keep their numbers.
 };
 
 /// A child process. It is killed if it outlives the object.

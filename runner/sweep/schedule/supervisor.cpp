@@ -11,6 +11,7 @@
 #include "sweep/forecast.hpp"
 #include "sweep/records.hpp"
 #include "sweep/run_lock.hpp"
+#include "sweep/schedule/provenance.hpp"
 #include "sweep/schedule/tally.hpp"
 
 namespace memgrid {
@@ -25,7 +26,8 @@ std::string score_text(const RunResult& result) {
 
 class Supervisor {
  public:
-  Supervisor(const Sweep& sweep, const StopSignals& signals) : sweep_(sweep), signals_(signals) {
+  Supervisor(const Sweep& sweep, const StopSignals& signals)
+      : sweep_(sweep), signals_(signals), causality_(sweep.causality) {
     // Runs that failed before go last, so that they cannot stop the sweep before the others have had their turn.
     std::list<Job> failed_before;
     for (const size_t index : starting_order(sweep.experiment)) {
@@ -41,11 +43,18 @@ class Supervisor {
   }
 
   SweepEnd run() {
+    constexpr size_t kMostFaultsInARow = 3;
+    std::vector<std::string> faults;
     while (!jobs_.running.empty() || (!stopping() && !(jobs_.waiting.empty() && jobs_.elsewhere.empty()))) {
       try {
         take_turn();
+        for (const std::string& fault : std::exchange(faults, {})) console_.problem("warning  " + fault);
       } catch (const DiskFull& error) {
         stop(SweepEnd::Kind::kDiskFull, error.what());
+      } catch (const std::runtime_error& error) {
+        // A folder that is deleted just as it is claimed or written fails one turn. A lasting fault fails the next too.
+        if (faults.size() == kMostFaultsInARow) throw;
+        faults.emplace_back(error.what());
       }
     }
     end_.failed = tally_.failed();
@@ -53,7 +62,9 @@ class Supervisor {
   }
 
  private:
-  Job make_job(const PlannedRun& planned, const RunStatus& status) const {
+  Job make_job(const PlannedRun& planned, const RunStatus& status) {
+    const Corpus& corpus = *planned.run->corpus;
+    if (!tokenizer_hashes_.contains(corpus.tokenizer)) tokenizer_hashes_[corpus.tokenizer] = tokenizer_hash(corpus);
     const Row& row = sweep_.experiment.rows[planned.run->row];
     const std::string name = describe_row(sweep_.experiment, row);
     return {.planned = &planned,
@@ -61,6 +72,7 @@ class Supervisor {
             .label = fmt::format("{} [{}]", name, row.run_id.substr(0, 8)),
             .folder = sweep_.store.run_folder(row.run_id),
             .known_end = status.ended_at,
+            .tokenizer_hash = tokenizer_hashes_[corpus.tokenizer],
             .occupant = {.demand = demand_of(planned.plan, sweep_.machine.kind, sweep_.machine.threads)}};
   }
 
@@ -113,16 +125,24 @@ class Supervisor {
       const std::optional<size_t> device = place(sweep_.machine, occupants, job->occupant.demand);
       if (!device && occupants.empty()) check_fits(sweep_.machine, sweep_.experiment, *job->planned);
       if (!device) return;
-      const int64_t threads = job->occupant.demand.threads;
-      const Claim outcome = claim(*job, sweep_.registry, sweep_.rerun);
-      if (outcome == Claim::kHeldElsewhere) {
-        jobs_.elsewhere.splice(jobs_.elsewhere.end(), jobs_.waiting, job);
-      } else if (outcome == Claim::kEndedElsewhere) {
-        announce_record(*job, ", by another memgrid");
-        jobs_.waiting.erase(job);
-      } else if (job->occupant.demand.threads == threads) {  // Otherwise it is placed again, with its own count.
-        start(job, *device);
-      }
+      take_up(job, *device);
+    }
+  }
+
+  void take_up(JobPlace job, size_t device) {
+    const int64_t threads = job->occupant.demand.threads;
+    const Claim outcome = claim(*job, sweep_.registry, sweep_.rerun);
+    if (outcome == Claim::kHeldElsewhere) {
+      jobs_.elsewhere.splice(jobs_.elsewhere.end(), jobs_.waiting, job);
+    } else if (outcome == Claim::kEndedElsewhere) {
+      if (announce_record(*job, ", by another memgrid")) jobs_.waiting.erase(job);
+    } else if (const auto* refusal =
+                   causality_.refusal(sweep_.experiment, *job->planned->run, sweep_.registry, sweep_.machine.kind)) {
+      give_up(*job, refusal->cause, 0);
+      console_.problem(fmt::format("failed   {}: {}", job->label, refusal->cause));
+      jobs_.waiting.erase(job);
+    } else if (job->occupant.demand.threads == threads) {  // Otherwise it is placed again, with its own count.
+      start(job, device);
     }
   }
 
@@ -131,10 +151,10 @@ class Supervisor {
     const bool on_gpu = machine.kind == DeviceKind::kCuda;
     auto environment = sweep_.environment;
     if (on_gpu) environment["CUDA_VISIBLE_DEVICES"] = machine.devices[device].selector;
-    remove_partial_files(job->folder);
     const char* verb = has_checkpoint(job->folder) ? "resumed" : "started";
-    job->worker = std::make_unique<WorkerHandle>(WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke},
-                                                 *job->lock, environment);
+    job->worker = std::make_unique<WorkerHandle>(
+        WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke, pinned_plugins(*job, sweep_.registry)},
+        *job->lock, environment);
     job->occupant.device = device;
     job->had_company = false;
     for (Job& other : jobs_.running) {
@@ -178,6 +198,10 @@ class Supervisor {
                                  progress.step, progress.seconds_per_step * 1000));
       return false;
     }
+    if (has_lost_its_folder(job)) {
+      console_.problem(fmt::format("warning  {}: its folder was deleted, so it starts again", job.label));
+      return true;
+    }
     if (announce_record(job, "")) {  // However the worker ended, a record that it wrote stands.
       if (end.kind != kWorkerEnded) tidy_run(job.folder, job.planned->keep);
       return false;
@@ -204,10 +228,14 @@ class Supervisor {
       return true;
     }
     console_.problem("failed   " + what);
-    tally_.add(job, RunState::kFailed, end.cause);
-    remove_partial_files(job.folder);
-    write_record(job.folder, {.state = RunState::kFailed, .cause = end.cause, .step = step});
+    give_up(job, end.cause, step);
     return false;
+  }
+
+  void give_up(const Job& job, const std::string& cause, int64_t step) {
+    tally_.add(job, RunState::kFailed, cause);
+    remove_partial_files(job.folder);
+    write_record(job.folder, {.state = RunState::kFailed, .cause = cause, .step = step});
   }
 
   bool announce_record(const Job& job, const std::string& remark) {
@@ -218,6 +246,8 @@ class Supervisor {
     if (record->result) {
       console_.event(fmt::format("{}: {} in {}{}", start, score_text(*record->result),
                                  short_duration(record->result->seconds), remark));
+      if (!record->result->blow_up.empty())
+        console_.problem(fmt::format("warning  {}: {}", job.label, record->result->blow_up));
     } else {
       console_.problem(fmt::format("{}: {}; log: {}", start, record->cause, (job.folder / run_files::kLog).string()));
     }
@@ -226,6 +256,8 @@ class Supervisor {
 
   const Sweep& sweep_;
   const StopSignals& signals_;
+  CausalityGate causality_;
+  std::map<fs::path, std::string> tokenizer_hashes_;
   Console console_;
   Jobs jobs_;
   Tally tally_;

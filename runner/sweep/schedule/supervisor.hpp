@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sweep/schedule/causality_gate.hpp"
 #include "sweep/schedule/machine.hpp"
 #include "sweep/schedule/stop_signals.hpp"
 #include "sweep/store.hpp"
@@ -15,6 +16,7 @@ struct Sweep {
   bool rerun = false;  ///< Whether to redo the runs whose plugins have been rebuilt.
   bool smoke = false;  ///< Whether workers take a few steps and record nothing. The store is then a scratch folder.
   std::map<std::string, std::string> environment;  ///< Further variables for the workers.
+  CausalityGate causality;                         ///< What has been checked already. The supervisor checks the rest.
 };
 
 struct SweepEnd {

@@ -12,9 +12,12 @@
 
 #include "loader/devices.hpp"
 #include "support/files.hpp"
-#include "support/hash.hpp"
+#include "sweep/own_files.hpp"
 #include "sweep/records.hpp"
 #include "sweep/run_id.hpp"
+#include "sweep/run_lock.hpp"
+#include "sweep/schedule/provenance.hpp"
+#include "sweep/schedule/watched_inputs.hpp"
 #include "train/training.hpp"
 
 namespace memgrid {
@@ -80,21 +83,14 @@ class Heartbeat {
   bool measured_ = false;
 };
 
-void check_unchanged(const StoredRun& stored, const RunSpec& spec, const Registry& registry, const Corpus& corpus) {
+void check_pinned(const StoredRun& stored, const RunSpec& spec, const Registry& registry, const Corpus& corpus) {
   const Schema schema = run_schema(registry, spec.settings.values());
-  if (run_id(run_identity(registry, schema, spec.settings, corpus), spec.seed) == stored.id) return;
-  throw Error("the data or a plugin's version has changed since the sweep began; run the command again");
-}
-
-/// A run that two builds of a plugin have trained keeps the older hash, and so ends as stale.
-void note_plugin_builds(const fs::path& folder, StoredRun& stored, const PluginHashes& loaded) {
-  if (stored.plugin_hashes == loaded) return;
-  if (has_checkpoint(folder)) {
-    report_line("warning", "a plugin has been rebuilt since the checkpoint, so the run will be stale");
-    return;
+  if (run_id(run_identity(registry, schema, spec.settings, corpus), spec.seed) != stored.id) {
+    throw Error("the data, or a file that a setting names, has changed since the sweep began; run the command again");
   }
-  stored.plugin_hashes = loaded;
-  write_stored_run(folder, stored);
+  if (tokenizer_hash(corpus) != stored.tokenizer_hash) {
+    throw Error("the tokeniser has changed since the sweep began; run the command again");
+  }
 }
 
 RunResult result_from(const TrainingOutcome& outcome, const StoredRun& stored, const Corpus& corpus,
@@ -115,21 +111,32 @@ RunResult result_from(const TrainingOutcome& outcome, const StoredRun& stored, c
           .threads = stored.threads,
           .precision = plan.precision,
           .validation_fingerprint = corpus.validation_fingerprint,
-          .build_hash = hash_file("/proc/self/exe"),
-          .versions = survey.versions};
+          .versions = survey.versions,
+          .module = loaded_module(device.kind()),
+          .libraries = loaded_libraries(),
+          .numerics = kNumericsVersion,
+          .tokenizer_hash = stored.tokenizer_hash,
+          .metrics_hash = outcome.metrics_hash,
+          .blow_up = outcome.blow_up,
+          .changed_on_resuming = changes_in(outcome.provenance)};
 }
 
 WorkerExit work_on(const WorkerTask& task) {
-  StoredRun stored = read_stored_run(task.folder);
+  const StoredRun stored = read_stored_run(task.folder);
   log_line(fmt::format("process {} takes up run {} on {}", getpid(), stored.id, to_string(task.device)));
-  const Registry registry(stored.plugin_folders);
+  const Registry registry = Registry::of_pinned(task.plugins);
   const RunSpec spec = resolve_run(registry, stored.spec.seed, stored.spec.settings.values());
-  const Corpus corpus = open_corpus(registry, spec.settings);
-  check_unchanged(stored, spec, registry, corpus);
-  note_plugin_builds(task.folder, stored, plugin_hashes(registry, spec.settings));
+  const WatchedInputs inputs(registry, spec.settings);
+  const Corpus& corpus = inputs.corpus();
+  check_pinned(stored, spec, registry, corpus);
+  const PluginHashes loaded = plugin_hashes(registry, spec.settings);
+  if (loaded != stored.plugin_hashes) {
+    report_line("warning", "a plugin has been rebuilt since the checkpoint, so the run will be stale");
+  }
   if (stop_is_pending()) return kWorkerStopped;
   const fs::path store = task.folder.parent_path().parent_path();
   const auto device = open_device(task.device, {static_cast<int>(stored.threads), store / kTuningFile});
+  const std::string build_hash = hash_of_build();
   Heartbeat heartbeat(task.folder);
   if (task.smoke) {
     heartbeat.beat(smoke_test(spec, registry, corpus, *device));
@@ -138,7 +145,15 @@ WorkerExit work_on(const WorkerTask& task) {
 
   const TrainingOutcome outcome =
       train(spec, registry, corpus, *device, task.folder,
-            {.should_stop = stop_is_pending,
+            {.run_id = stored.id,
+             .provenance = provenance_of(stored, loaded, *device),
+             .check_inputs =
+                 [&] {
+                   inputs.require_unchanged();
+                   if (!is_in_place(kLockDescriptor, task.folder / run_files::kLock))
+                     throw Error("its folder was deleted");
+                 },
+             .should_stop = stop_is_pending,
              .on_progress = [&](const TrainingProgress& progress) { heartbeat.beat(progress); },
              .on_warning = [](const std::string& text) { report_line("warning", text); },
              .on_scored =
@@ -154,10 +169,13 @@ WorkerExit work_on(const WorkerTask& task) {
     log_line(fmt::format("stopped after step {}", outcome.step));
     return kWorkerStopped;
   }
-  RunRecord record{.state = RunState::kDiverged, .step = outcome.step, .plugin_hashes = stored.plugin_hashes};
+  RunRecord record{
+      .state = RunState::kDiverged, .step = outcome.step, .plugin_hashes = plugin_hashes_in(outcome.provenance)};
   if (outcome.end == TrainingOutcome::End::kDone) {
     record.state = RunState::kDone;
     record.result = result_from(outcome, stored, corpus, *device);
+    record.result->build_hash = build_hash;
+    if (stored.keep != "results") record.result->weights_hash = weights_hash(task.folder / run_files::kWeights);
   } else {
     record.cause = fmt::format("the loss or its gradient is not finite at step {}", outcome.step);
   }
@@ -168,6 +186,15 @@ WorkerExit work_on(const WorkerTask& task) {
 }
 
 }  // namespace
+
+std::string to_word(const PinnedLibrary& library) {
+  return fmt::format("{}:{}:{}", library.hash, library.copy, library.file.string());
+}
+
+PinnedLibrary pinned_library_of(const std::string& word) {
+  const size_t first = word.find(':');
+  return {word.substr(word.find(':', first + 1) + 1), word.substr(0, first), std::stoi(word.substr(first + 1))};
+}
 
 WorkerExit run_worker(const WorkerTask& task) {
   bind_to_supervisor(task.supervisor);

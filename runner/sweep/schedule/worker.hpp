@@ -1,13 +1,14 @@
 #pragma once
 
 // The process that trains one run. Its supervisor starts it with the stop signals blocked, the log as its output,
-// a pipe for its messages and the run's lock.
+// a pipe for its messages, the run's lock and its own builds of the plugins.
 
 #include <array>
 #include <csignal>
 #include <filesystem>
 
 #include "common/device.hpp"
+#include "loader/library.hpp"
 
 namespace memgrid {
 
@@ -27,7 +28,12 @@ struct WorkerTask {
   DeviceKind device = DeviceKind::kCpu;
   int64_t supervisor = 0;  ///< Its process id.
   bool smoke = false;
+  std::vector<PinnedLibrary> plugins;
 };
+
+/// "HASH:DESCRIPTOR:FILE", as a word of the worker's command.
+std::string to_word(const PinnedLibrary& library);
+PinnedLibrary pinned_library_of(const std::string& word);
 
 /// Trains the run that the folder's settings describe, and records it if it is done or has diverged.
 WorkerExit run_worker(const WorkerTask& task);

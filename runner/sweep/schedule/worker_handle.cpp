@@ -35,6 +35,10 @@ WorkerHandle::WorkerHandle(const WorkerTask& task, const File& lock,
       .blocked_signals = {kStopSignals.begin(), kStopSignals.end()}};
   options.blocked_signals.push_back(SIGHUP);  // The supervisor decides what a closed terminal means.
   if (task.smoke) options.words.emplace_back("--smoke");
+  for (const PinnedLibrary& plugin : task.plugins) {
+    options.words.insert(options.words.end(), {"--pinned", to_word(plugin)});
+    if (plugin.copy >= 0) options.inherited.push_back(plugin.copy);
+  }
   process_.emplace(options);
 }
 
@@ -80,7 +84,8 @@ WorkerEnd WorkerHandle::end_of(int status) const {
   if (WIFSIGNALED(status)) {
     const int signal = WTERMSIG(status);
     if (signal == SIGKILL) return {kWorkerFailed, "killed by signal 9, by a user or for want of host memory"};
-    return {kWorkerFailed, fmt::format("crashed with signal {} ({})", signal, strsignal(signal))};
+    const char* hint = signal == SIGBUS ? ", as when a shard is cut short under it" : "";
+    return {kWorkerFailed, fmt::format("crashed with signal {} ({}){}", signal, strsignal(signal), hint)};
   }
   const int code = WEXITSTATUS(status);
   if (code >= kWorkerEnded && code <= kWorkerOutOfMemory) return {static_cast<WorkerExit>(code), error_};

@@ -1,4 +1,4 @@
-#include "checks/lone_memory.hpp"
+#include "causality/lone_memory.hpp"
 
 #include <algorithm>
 

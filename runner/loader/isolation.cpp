@@ -1,4 +1,4 @@
-#include "sweep/schedule/isolation.hpp"
+#include "loader/isolation.hpp"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,6 +11,7 @@
 #include <csignal>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "support/files.hpp"
 
@@ -36,35 +37,56 @@ struct ChildNotes {
   _exit(0);
 }
 
-void await_child(pid_t child, const ChildNotes& notes, double patience) {
+/// Returns whether it had to be killed.
+bool await_child(pid_t child, const ChildNotes& notes, double patience) {
   using Clock = std::chrono::steady_clock;
   size_t index = notes.index;
+  bool hung = false;
   for (auto since = Clock::now(); waitpid(child, nullptr, WNOHANG) == 0;) {
     if (const size_t now_at = notes.index; std::exchange(index, now_at) != now_at) since = Clock::now();
-    if (std::chrono::duration<double>(Clock::now() - since).count() > patience) kill(child, SIGKILL);
+    hung = hung || std::chrono::duration<double>(Clock::now() - since).count() > patience;
+    if (hung) kill(child, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
+  return hung;
 }
 
 }  // namespace
 
-std::vector<size_t> attempt_in_child(size_t count, const std::function<void(size_t)>& attempt, double patience) {
+std::vector<AttemptEnd> attempt_here(size_t count, const std::function<void(size_t)>& attempt) {
+  std::vector<AttemptEnd> ends;
+  try {
+    for (; ends.size() < count; ends.emplace_back()) attempt(ends.size());
+  } catch (const std::exception& error) {
+    ends.push_back({error.what(), *error.what() == '\0'});
+  }
+  return ends;
+}
+
+std::vector<AttemptEnd> attempt_in_child(size_t count, const std::function<void(size_t)>& attempt, double patience) {
   void* page = mmap(nullptr, sizeof(ChildNotes), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) throw std::bad_alloc();
   const std::shared_ptr<ChildNotes> notes(new (page) ChildNotes,
                                           [](void* start) { munmap(start, sizeof(ChildNotes)); });
   const pid_t parent = getpid();
-  std::vector<size_t> lost;
+  std::vector<AttemptEnd> ends;
+  size_t died_at = count;
   while (notes->index < count) {
     std::fflush(nullptr);
     const pid_t child = fork();
     if (child < 0) throw_file_error("start", "a process");
     if (child == 0) attempt_the_rest(*notes, count, attempt, parent);
-    await_child(child, *notes, patience);
-    if (notes->error[0] != '\0') throw Error(notes->error.data());
-    if (notes->index < count) lost.push_back(notes->index++);
+    const bool hung = await_child(child, *notes, patience);
+    ends.resize(notes->index);
+    if (notes->error[0] != '\0') {
+      ends.push_back({notes->error.data()});
+      break;
+    }
+    if (notes->index == count || (!hung && std::exchange(died_at, ends.size()) != ends.size())) continue;
+    ends.push_back({.is_lost = true});
+    ++notes->index;
   }
-  return lost;
+  return ends;
 }
 
 }  // namespace memgrid

@@ -1,4 +1,4 @@
-#include "checks/causality.hpp"
+#include "causality/causality.hpp"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,9 @@
 #include <cstring>
 #include <set>
 
-#include "checks/lone_memory.hpp"
+#include "causality/lone_memory.hpp"
 #include "loader/devices.hpp"
+#include "memgrid/ngram.hpp"
 #include "train/trainer.hpp"
 
 namespace memgrid {
@@ -94,6 +95,11 @@ Settings memory_configuration(const Settings& settings) {
   return Settings(kept);
 }
 
+std::unique_ptr<Device> open_checking_device(DeviceKind fallback) {
+  const bool has_cpu = !survey_devices(DeviceKind::kCpu).devices.empty();
+  return open_device(has_cpu ? DeviceKind::kCpu : fallback, {.threads = 1});
+}
+
 }  // namespace
 
 void check_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device) {
@@ -107,14 +113,27 @@ void check_causality(const RunSpec& spec, const Registry& registry, const Traini
   require_unchanged_past(memory, sample, model.shape(), time);
 }
 
+void require_causality_without_data(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token,
+                                    DeviceKind fallback) {
+  Text tokens(kSampleTokens / 8 - 1);  // The sample repeats them, so that a table of frequent n-grams finds some.
+  uint64_t state = 1;
+  for (Token& token : tokens) token = static_cast<Token>(split_mix(state) % vocab);
+  tokens.back() = end_token;
+  const Corpus corpus{.vocab = vocab, .end_token = end_token, .train = {tokens}, .validation = {tokens}};
+  try {
+    check_causality(spec, registry, {corpus, [](Token token) { return std::to_string(token); }},
+                    *open_checking_device(fallback));
+  } catch (const Error& error) {
+    throw Error(fmt::format("the plugin '{}' fails the causality check: {}", spec.settings.text("memory.plugin"),
+                            error.what()));
+  }
+}
+
 void CausalityCheck::require(const RunSpec& spec, const Corpus& corpus) {
   const LoadedPlugin* plugin = plugin_of(registry_, spec.settings, "memory");
   const Settings configuration = memory_configuration(spec.settings);
   if (plugin == nullptr || std::ranges::count(passed_, configuration) > 0) return;
-  if (!device_) {
-    const bool has_cpu = !survey_devices(DeviceKind::kCpu).devices.empty();
-    device_ = open_device(has_cpu ? DeviceKind::kCpu : fallback_, {.threads = 1});
-  }
+  if (!device_) device_ = open_checking_device(fallback_);
   try {
     check_causality(spec, registry_, training_text(corpus), *device_);
   } catch (const SettingError&) {

@@ -25,6 +25,10 @@ class CausalityCheck {
   std::vector<Settings> passed_;
 };
 
+/// The check on made-up tokens, for a trained model whose data may be gone. It chooses its device in the same way.
+void require_causality_without_data(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token,
+                                    DeviceKind fallback);
+
 /// The check itself. Throws an Error that says what the run's memory saw.
 void check_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device);
 

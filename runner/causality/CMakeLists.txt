@@ -1,0 +1,1 @@
+memgrid_layer(causality PUBLIC memgrid_train)

@@ -1,0 +1,63 @@
+#include "sweep/schedule/causality_gate.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "causality/causality.hpp"
+#include "loader/devices.hpp"
+#include "loader/isolation.hpp"
+
+namespace memgrid {
+namespace {
+
+bool has_memory(const Run& run) { return run.spec.settings.text("memory.plugin") != "none"; }
+
+Settings::Map checked_configuration(const Run& run) {
+  Settings::Map keys = run.spec.settings.values();
+  std::erase_if(keys, [](const auto& entry) {
+    return entry.first.starts_with("train.") || entry.first.starts_with("optim.") || entry.first.starts_with("budget.");
+  });
+  return keys;
+}
+
+}  // namespace
+
+const CausalityGate::Refusal* CausalityGate::refusal(const Experiment& experiment, const Run& run,
+                                                     const Registry& registry, DeviceKind device) {
+  if (!has_memory(run)) return nullptr;
+  check(experiment, {&run}, registry, device);
+  const Refusal& outcome = outcomes_.at(checked_configuration(run));
+  return outcome.cause.empty() ? nullptr : &outcome;
+}
+
+void CausalityGate::check(const Experiment& experiment, const std::vector<const Run*>& runs, const Registry& registry,
+                          DeviceKind device) {
+  std::set<Settings::Map> seen;
+  std::vector<const Run*> unchecked;
+  for (const Run* run : runs) {
+    if (!has_memory(*run)) continue;
+    Settings::Map configuration = checked_configuration(*run);
+    if (!outcomes_.contains(configuration) && seen.insert(std::move(configuration)).second) unchecked.push_back(run);
+  }
+  if (unchecked.empty()) return;
+
+  CausalityCheck causality(registry, device);
+  const auto attempt = [&](size_t index) {
+    try {
+      causality.require(unchecked[index]->spec, *unchecked[index]->corpus);
+    } catch (const SettingError& error) {
+      throw Error(locate_error(experiment, *unchecked[index], error));
+    }
+  };
+  const double patience = std::min(60.0, experiment.options.number("hang_seconds"));
+  const bool can_fork = !survey_devices(DeviceKind::kCpu).devices.empty();
+  const std::vector<AttemptEnd> attempts =
+      can_fork ? attempt_in_child(unchecked.size(), attempt, patience) : attempt_here(unchecked.size(), attempt);
+  for (size_t index = 0; index < attempts.size(); ++index) {
+    outcomes_[checked_configuration(*unchecked[index])] =
+        attempts[index].is_lost ? Refusal{"its memory crashed or hung in the causality check"}
+                                : Refusal{attempts[index].error, true};
+  }
+}
+
+}  // namespace memgrid

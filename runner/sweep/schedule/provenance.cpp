@@ -1,0 +1,59 @@
+#include "sweep/schedule/provenance.hpp"
+
+#include <fmt/format.h>
+
+#include "loader/devices.hpp"
+#include "loader/library.hpp"
+#include "support/hash.hpp"
+
+namespace memgrid {
+namespace {
+
+constexpr std::string_view kPluginFact = "plugin ";
+
+}  // namespace
+
+std::string tokenizer_hash(const Corpus& corpus) { return corpus.tokenizer.empty() ? "" : hash_file(corpus.tokenizer); }
+
+std::string loaded_module(DeviceKind kind) {
+  for (const std::filesystem::path& file : loaded_libraries()) {
+    if (file.parent_path().filename() == "backends" && file.stem().string().starts_with(to_string(kind))) {
+      return file.stem();
+    }
+  }
+  return "";
+}
+
+Provenance provenance_of(const StoredRun& stored, const PluginHashes& loaded, const Device& device) {
+  const DeviceSurvey survey = device.describe();
+  Provenance provenance{{"numerics", {std::to_string(kNumericsVersion)}},
+                        {"device", {survey.devices.at(0).name}},
+                        {"back end", {describe_back_end(to_string(device.kind()), survey.versions)}},
+                        {"module", {loaded_module(device.kind())}},
+                        {"threads", {std::to_string(stored.threads)}}};
+  if (!stored.tokenizer_hash.empty()) provenance["tokeniser"] = {stored.tokenizer_hash};
+  for (const PluginHashes* hashes : {&stored.plugin_hashes, &loaded}) {
+    for (const auto& [name, hash] : *hashes) provenance[std::string(kPluginFact) + name].insert(hash);
+  }
+  return provenance;
+}
+
+PluginHashes plugin_hashes_in(const Provenance& provenance) {
+  PluginHashes hashes;
+  for (const auto& [fact, values] : provenance) {
+    if (fact.starts_with(kPluginFact))
+      hashes[fact.substr(kPluginFact.size())] = fmt::format("{}", fmt::join(values, "+"));
+  }
+  return hashes;
+}
+
+std::vector<std::string> changes_in(const Provenance& provenance) {
+  std::vector<std::string> changes;
+  for (const auto& [fact, values] : provenance) {
+    if (values.size() == 1 || fact.starts_with(kPluginFact)) continue;
+    changes.push_back(fmt::format("{} ({})", fact, fmt::join(values, ", ")));
+  }
+  return changes;
+}
+
+}  // namespace memgrid

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "sweep/store.hpp"
+#include "train/training.hpp"
+
+namespace memgrid {
+
+/// Empty for data without a tokeniser.
+std::string tokenizer_hash(const Corpus& corpus);
+
+/// The name of the module that this process has loaded for that kind of device, such as "cpu-avx2".
+std::string loaded_module(DeviceKind kind);
+
+/// That of a worker. It holds the stored builds of the plugins too, as a checkpoint of release 0.1 names none.
+Provenance provenance_of(const StoredRun& stored, const PluginHashes& loaded, const Device& device);
+
+/// A plugin of which several builds have trained the run gets "HASH+HASH". No file has that, so the run stays stale.
+PluginHashes plugin_hashes_in(const Provenance& provenance);
+
+/// The other facts that have had several values, such as "threads (1, 2)".
+std::vector<std::string> changes_in(const Provenance& provenance);
+
+}  // namespace memgrid

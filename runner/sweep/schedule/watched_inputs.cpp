@@ -1,0 +1,67 @@
+#include "sweep/schedule/watched_inputs.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <ctime>
+#include <fstream>
+#include <set>
+
+namespace memgrid {
+namespace {
+
+/// A line of the process's maps is "START-END ACCESS OFFSET DEVICE INODE PATH".
+std::set<fs::path> files_behind(const Corpus& corpus) {
+  std::set<uintptr_t> starts;
+  for (const auto* shards : {&corpus.train, &corpus.validation}) {
+    for (const Tokens shard : *shards) starts.insert(reinterpret_cast<uintptr_t>(shard.data()));
+  }
+  std::ifstream maps("/proc/self/maps");
+  if (!maps) throw_file_error("read", "/proc/self/maps");
+  std::set<fs::path> files;
+  for (std::string line; std::getline(maps, line);) {
+    const size_t path = line.find('/');
+    if (path == std::string::npos) continue;
+    const auto start = starts.lower_bound(std::stoull(line, nullptr, 16));
+    if (start != starts.end() && *start < std::stoull(line.substr(line.find('-') + 1), nullptr, 16)) {
+      files.insert(line.substr(path));
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
+WatchedInputs::WatchedInputs(const Registry& registry, const Settings& settings) {
+  constexpr int64_t kCoarsestClockSeconds = 2;
+  const int64_t began = std::time(nullptr);
+  corpus_ = open_corpus(registry, settings);
+  std::set<fs::path> files = files_behind(corpus_);
+  if (!corpus_.tokenizer.empty()) files.insert(corpus_.tokenizer);
+  for (const Option& option : run_schema(registry, settings.values())) {
+    if (option.is_path && option.affects_result && fs::is_regular_file(settings.text(option.name))) {
+      files.insert(settings.text(option.name));
+    }
+  }
+  for (const fs::path& file : files) stamps_[file] = stamp_of(file);
+
+  // A fresh stamp may be that of a write which came after the file was hashed.
+  const auto is_fresh = [&](const auto& entry) { return entry.second[2] >= began - kCoarsestClockSeconds; };
+  if (std::ranges::any_of(stamps_, is_fresh) && open_corpus(registry, settings).fingerprint != corpus_.fingerprint) {
+    throw Error("the data changed while it was being opened");
+  }
+}
+
+void WatchedInputs::require_unchanged() const {
+  for (const auto& [file, stamp] : stamps_) {
+    if (stamp_of(file) != stamp) throw Error(file.string() + " changed while the run was reading it");
+  }
+}
+
+WatchedInputs::Stamp WatchedInputs::stamp_of(const fs::path& file) {
+  struct stat facts {};
+  if (stat(file.c_str(), &facts) != 0) return {};
+  return {static_cast<int64_t>(facts.st_ino), facts.st_size, facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec};
+}
+
+}  // namespace memgrid

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace memgrid {
+
+/// Says how a run blew up though its numbers stayed finite, or nothing for a sound one.
+/// It takes each step's training loss and the final score, all in nats per token.
+std::string describe_blow_up(std::span<const double> losses, double score);
+
+}  // namespace memgrid

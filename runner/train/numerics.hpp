@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace memgrid {
+
+/// Raise it when the same settings and seed give results that differ beyond rounding: other initial values, another
+/// order of batches, a corrected op. Each result records it, and a report warns where versions meet.
+inline constexpr int64_t kNumericsVersion = 1;
+
+/// That of the results and checkpoints of release 0.1, which record none.
+inline constexpr int64_t kUnrecordedNumerics = 1;
+
+}  // namespace memgrid
