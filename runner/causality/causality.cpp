@@ -105,12 +105,18 @@ std::unique_ptr<Device> open_checking_device(DeviceKind fallback) {
 void check_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device) {
   Model model = make_model(spec, registry, text.corpus.vocab, text.corpus.end_token);
   const int64_t time = std::min(model.shape().context, kLongestSequence);
-  LoneMemory memory(model, device, {.batch = 2, .time = time});
   const Text sample = sample_of(text.corpus);
+  const auto require_no_peek = [&](LoneMemory& memory) {
+    require_unchanged_past(memory, sample, model.shape(), time);
+    memory.randomise(-1);  // Opens what a ReLU shut the first time.
+    require_unchanged_past(memory, sample, model.shape(), time);
+  };
+  std::optional<LoneMemory> memory(std::in_place, model, device, LoneMemory::Options{.batch = 2, .time = time});
   compute_saved_blindly(model, text, sample);
-  require_unchanged_past(memory, sample, model.shape(), time);
-  memory.randomise(-1);  // Opens what a ReLU shut the first time.
-  require_unchanged_past(memory, sample, model.shape(), time);
+  require_no_peek(*memory);
+  if (memory->forward().hash_numbers.empty()) return;
+  require_no_peek(
+      memory.emplace(model, device, LoneMemory::Options{.batch = 2, .time = time, .hashes_on_device = true}));
 }
 
 void require_causality_without_data(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token,

@@ -44,7 +44,7 @@ std::vector<float> unit_noise(int64_t count, uint64_t seed) {
 LoneMemory::LoneMemory(Model& model, Device& device, const Options& options)
     : model_(model),
       options_(options),
-      graph_({.cached_positions = options.cached ? options.time : 0}),
+      graph_({.hashes_on_device = options.hashes_on_device, .cached_positions = options.cached ? options.time : 0}),
       store_(device) {
   stream_ = add_stream();
   if (options.cached) graph_.position();  // feed() sets it, whether or not an op reads it.

@@ -16,6 +16,7 @@ class LoneMemory {
     int64_t time;
     bool cached = false;  ///< Whether it takes one position at a time, as generation does.
     bool with_gradients = false;
+    bool hashes_on_device = false;  ///< Whether an op computes the built-in hash, as in training on a GPU.
   };
   using Numbers = std::vector<float>;
 

@@ -110,12 +110,19 @@ std::vector<fs::path> loaded_libraries() {
   return {files.begin(), files.end()};
 }
 
-std::string hash_of_build() {
+std::vector<PinnedLibrary> own_libraries() {
   const fs::path own = fs::weakly_canonical(install_prefix() / "lib/memgrid");
-  std::string hashes = hash_file("/proc/self/exe");
+  std::vector<PinnedLibrary> libraries;
   for (const fs::path& file : loaded_libraries()) {
-    if (file.parent_path() == own || file.parent_path() == own / "backends") hashes += hash_file(file);
+    if (file.parent_path() == own || file.parent_path() == own / "backends")
+      libraries.push_back({file, hash_file(file)});
   }
+  return libraries;
+}
+
+std::string hash_of_build(const std::vector<PinnedLibrary>& libraries) {
+  std::string hashes = hash_file("/proc/self/exe");
+  for (const PinnedLibrary& library : libraries) hashes += library.hash;
   return to_hex(hash_bytes(hashes));
 }
 

@@ -32,7 +32,10 @@ PinnedSymbol load_pinned_symbol(const std::filesystem::path& file, std::string_v
 /// The shared libraries in this process, sorted, with links resolved. The plugins' sealed copies have no file.
 std::vector<std::filesystem::path> loaded_libraries();
 
-/// The hash of the program and of its own libraries that are loaded: the SDK, the ops and the back end.
-std::string hash_of_build();
+/// memgrid's own among them, with the hashes that their files have now: the SDK, the ops and the back ends.
+std::vector<PinnedLibrary> own_libraries();
+
+/// The hash of the program and of its own libraries.
+std::string hash_of_build(const std::vector<PinnedLibrary>& libraries);
 
 }  // namespace memgrid

@@ -45,6 +45,20 @@ std::set<std::string> mixed_values(const std::vector<const RunResult*>& results,
   return mixed;
 }
 
+/// Where the plugin is at hand its other builds are stale, so this tells only of one that is missing.
+bool mixes_plugin_builds(const Line& line) {
+  PluginHashes first;
+  for (const RunsBySeed* runs : {&line.runs, &line.baseline_runs}) {
+    for (const auto& [seed, record] : *runs) {
+      if (record->status.state != RunState::kDone) continue;
+      for (const auto& [name, hash] : record->status.result->plugin_hashes) {
+        if (first.try_emplace(name, hash).first->second != hash || hash.find('+') != std::string::npos) return true;
+      }
+    }
+  }
+  return false;
+}
+
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -128,6 +142,7 @@ void flag_doubts(Line& line) {
   for (const RunCondition& condition : kRunConditions) {
     if (!mixed_values(results, condition).empty()) line.flags.push_back(fmt::format("mixed {}", condition.plural));
   }
+  if (mixes_plugin_builds(line)) line.flags.emplace_back("mixed plugin builds");
   if (std::ranges::any_of(results, [](const RunResult* result) { return !result->changed_on_resuming.empty(); })) {
     line.flags.emplace_back("changed on resuming");
   }

@@ -159,15 +159,14 @@ Cells run_cells(const Summary& summary, const ScoredRun& record) {
 
 Table troubles_table(const Summary& summary) {
   Table table{"Failed, diverged and stale runs", {place_header(summary, {"seed", "id", "status", "cause"})}};
-  for (const ScoredRun& record : *summary.runs) {
-    const RunState state = record.status.state;
-    if (state == RunState::kFailed || state == RunState::kDiverged || state == RunState::kStale ||
-        !record.status.cause.empty())
-      table.rows.push_back(run_cells(summary, record));
-  }
   const auto is_doubtful = [](const ScoredRun& record) {
     return record.status.state == RunState::kDone && !record.status.cause.empty();
   };
+  for (const ScoredRun& record : *summary.runs) {
+    const RunState state = record.status.state;
+    if (state == RunState::kFailed || state == RunState::kDiverged || state == RunState::kStale || is_doubtful(record))
+      table.rows.push_back(run_cells(summary, record));
+  }
   if (std::ranges::any_of(*summary.runs, is_doubtful)) table.title = "Failed, diverged, stale and doubtful runs";
   return table;
 }

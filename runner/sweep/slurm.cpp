@@ -61,7 +61,7 @@ void write_submission(const Submission& submission) {
   json["tasks"] = submission.tasks;
   json["keep"] = nlohmann::json(submission.keep);
   make_folders(submission.folder);
-  write_json(submission.folder / kSubmissionFile, json);
+  write_document(submission.folder / kSubmissionFile, std::move(json));
 }
 
 Submission read_submission(const fs::path& folder) {

@@ -65,11 +65,10 @@ std::string_view to_string(RunState state) {
 }
 
 std::string describe_back_end(std::string_view device, const std::map<std::string, std::string>& versions) {
+  constexpr std::array<std::string_view, 4> kKeepTheBits{"memgrid", "driver", "uploads", "branches"};
   std::string text(device);
   for (const auto& [name, version] : versions) {
-    // A GPU also lists the kernels that it chose, which differ from model to model.
-    const bool counts = device == "cuda" ? name == "cuda" || name == "cublas" : name != "memgrid";
-    if (counts) text += fmt::format(" {}={}", name, version);
+    if (std::ranges::count(kKeepTheBits, name) == 0) text += fmt::format(" {}={}", name, version);
   }
   return text;
 }

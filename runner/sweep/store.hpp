@@ -58,7 +58,7 @@ struct RunResult {
   std::vector<std::string> changed_on_resuming;  ///< Such as "threads (1, 2)".
 };
 
-/// The device's kind with the libraries and instructions that decide its rounding: "cuda cublas=12.4.5 cuda=12.4".
+/// The device's kind with the libraries, instructions and kernels that decide its rounding: "cpu vectors=avx2 …".
 std::string describe_back_end(std::string_view device, const std::map<std::string, std::string>& versions);
 
 /// How far an unfinished run has come.

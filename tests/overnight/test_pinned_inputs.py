@@ -1,9 +1,12 @@
 """Plugins and data that change under a sweep."""
 
 import json
+import mmap
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -116,6 +119,20 @@ def test_data_that_is_overwritten_and_restored_leaves_no_trace(night, name):
     assert night.outcome() == expected
 
 
+@pytest.mark.parametrize("place", [None, "/dev/shm"])
+def test_a_write_through_a_mapping_is_noticed(night, place):
+    """In shared memory it leaves the file's times alone. The line break is spelt otherwise in a process's maps."""
+    with tempfile.TemporaryDirectory(dir=place) as folder:
+        data = shutil.copytree(night.data, Path(folder, "my\ndata"))
+        night.data = night.folder / "data"
+        night.data.symlink_to(data)
+        sweep = start_braked(night.write("retries = 0"))
+        with open(data / "train.bin", "r+b") as file, mmap.mmap(file.fileno(), 0) as tokens:
+            tokens[-2] ^= 1
+        finish(night, sweep, code=2)
+    assert "train.bin changed while the run was reading it" in night.table()[0]["cause"] and scores(night) == [""]
+
+
 def test_no_part_of_a_plugin_blocks_a_command_that_does_not_need_it(night, memgrid, build):
     whole = (build / "lib/memgrid/test-plugins/shift/shift0.so").read_bytes()
     for cut in [0, 3, 63, 500, len(whole) // 3, len(whole) // 2, len(whole) - 1]:
@@ -156,11 +173,47 @@ def test_a_plugin_finds_a_library_beside_it(night, memgrid):
     assert "the C++ ABI of that of a test" in memgrid("plugins", "--plugin-path", folder).stderr
 
 
-def test_the_build_hash_covers_the_ops_and_the_back_end(night, build):
+@pytest.fixture
+def prefix(night, build):
+    """A copy of memgrid, which the night then runs."""
     prefix = night.folder / "prefix"
     shutil.copytree(build / "lib", prefix / "lib", ignore=shutil.ignore_patterns("cuda.so", "test-*", "arrow"))
     (prefix / "bin").mkdir()
     night.program = shutil.copy(night.program, prefix / "bin")
+    return prefix
+
+
+@pytest.mark.parametrize("pattern", ["libmemgrid_graph.so", "backends/cpu*.so"])
+def test_no_run_starts_on_ops_that_were_rebuilt_under_the_sweep(night, prefix, pattern):
+    sweep = start_braked(night.write("seeds = [1, 2]\nretries = 0"))
+    for library in prefix.glob(f"lib/memgrid/{pattern}"):
+        content = library.read_bytes()
+        library.unlink()
+        library.write_bytes(content + b"another build")
+    finish(night, sweep, code=2)
+    assert night.states() == ["done", "failed"] and "rebuilt since the sweep began" in night.table()[1]["cause"]
+    assert "The runs come from 2 builds" in night.run().stdout
+
+
+@pytest.mark.parametrize(("variable", "values"), [("PRODUCTS", ["own", "onednn"]), ("VECTORS", ["", "baseline"])])
+def test_a_variable_that_picks_other_kernels_is_flagged(night, variable, values):
+    for seeds, value in zip(["[1]", "[1,2]"], values, strict=True):
+        output = night.run("--set", f"seeds={seeds}", env=os.environ | {f"MEMGRID_CPU_{variable}": value}).stdout
+    recorded = {json.loads(file.read_text())["versions"][variable.lower()] for file in night.files("result.json")}
+    assert values[1] in recorded and ("mixed back ends" in output) == (len(recorded) == 2)
+
+
+def test_two_builds_of_a_plugin_that_is_gone_are_flagged(night):
+    plugin = night.folder / "plugins/faulty.so"
+    night.run()
+    plugin.write_bytes(plugin.read_bytes() + b"another build")
+    assert "mixed plugin builds" not in night.run("--set", "seeds=[1,2]").stdout
+    plugin.unlink()
+    night.file = night.results / "night"
+    assert "mixed plugin builds" in night.call("report").stdout
+
+
+def test_the_build_hash_covers_the_ops_and_the_back_end(night, prefix):
     hashes = set()
     for pattern in ["nothing", "libmemgrid_graph.so", "backends/cpu*.so"]:
         for library in prefix.glob(f"lib/memgrid/{pattern}"):

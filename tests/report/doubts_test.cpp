@@ -78,5 +78,14 @@ TEST(Doubts, AMixOfWhatDecidesTheBitsIsFlaggedAndAMereRebuildIsNoted) {
   }
 }
 
+TEST(Doubts, AGpusKernelsCountAndItsSchedulingDoesNot) {
+  for (const std::string choice : {"attention", "head", "cublas", "branches", "driver"}) {
+    testing::SimulatedSweep sweep = noisy_sweep(3);
+    sweep.change("", [](RunStatus& status) { status.result->device = "cuda"; });
+    sweep.change("b seed=1", [&](RunStatus& status) { status.result->versions[choice] = "another"; });
+    EXPECT_EQ(sweep.summary().lines[2].flags.empty(), choice == "branches" || choice == "driver") << choice;
+  }
+}
+
 }  // namespace
 }  // namespace memgrid

@@ -12,13 +12,18 @@ Command worker_command() {
           .flags = {device_flag(),
                     {"supervisor", "PID", "the process to end with"},
                     {"smoke", "", "take a few steps"},
-                    {"pinned", "HASH:FD:FILE", "a plugin's build", "", true}},
+                    {"pinned", "HASH:FD:FILE", "a plugin's build", "", true},
+                    {"library", "HASH:FD:FILE", "the build of one of memgrid's libraries", "", true}},
           .run = [](const Arguments& arguments) -> int {
-            std::vector<PinnedLibrary> plugins;
-            for (const std::string& word : arguments.texts("pinned")) plugins.push_back(pinned_library_of(word));
+            const auto pinned = [&](const char* flag) {
+              std::vector<PinnedLibrary> libraries;
+              for (const std::string& word : arguments.texts(flag)) libraries.push_back(pinned_library_of(word));
+              return libraries;
+            };
             return run_worker({arguments.operands()[0],
                                arguments.text("device") == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu,
-                               arguments.count("supervisor", {.least = 1}), arguments.has("smoke"), plugins});
+                               arguments.count("supervisor", {.least = 1}), arguments.has("smoke"), pinned("pinned"),
+                               pinned("library")});
           }};
 }
 

@@ -152,9 +152,9 @@ class Supervisor {
     auto environment = sweep_.environment;
     if (on_gpu) environment["CUDA_VISIBLE_DEVICES"] = machine.devices[device].selector;
     const char* verb = has_checkpoint(job->folder) ? "resumed" : "started";
-    job->worker = std::make_unique<WorkerHandle>(
-        WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke, pinned_plugins(*job, sweep_.registry)},
-        *job->lock, environment);
+    job->worker = std::make_unique<WorkerHandle>(WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke,
+                                                            pinned_plugins(*job, sweep_.registry), libraries_},
+                                                 *job->lock, environment);
     job->occupant.device = device;
     job->had_company = false;
     for (Job& other : jobs_.running) {
@@ -257,6 +257,7 @@ class Supervisor {
   const Sweep& sweep_;
   const StopSignals& signals_;
   CausalityGate causality_;
+  std::vector<PinnedLibrary> libraries_ = own_libraries();
   std::map<fs::path, std::string> tokenizer_hashes_;
   Console console_;
   Jobs jobs_;

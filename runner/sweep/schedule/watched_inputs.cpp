@@ -1,16 +1,23 @@
 #include "sweep/schedule/watched_inputs.hpp"
 
+#include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <ctime>
 #include <fstream>
 #include <set>
 
+#include "support/hash.hpp"
+#include "sweep/schedule/process.hpp"
+
 namespace memgrid {
 namespace {
 
-/// A line of the process's maps is "START-END ACCESS OFFSET DEVICE INODE PATH".
+/// A line of the process's maps is "START-END ACCESS OFFSET DEVICE INODE PATH", with a path's line breaks in octal.
 std::set<fs::path> files_behind(const Corpus& corpus) {
   std::set<uintptr_t> starts;
   for (const auto* shards : {&corpus.train, &corpus.validation}) {
@@ -24,7 +31,7 @@ std::set<fs::path> files_behind(const Corpus& corpus) {
     if (path == std::string::npos) continue;
     const auto start = starts.lower_bound(std::stoull(line, nullptr, 16));
     if (start != starts.end() && *start < std::stoull(line.substr(line.find('-') + 1), nullptr, 16)) {
-      files.insert(line.substr(path));
+      files.insert(boost::replace_all_copy(line.substr(path), "\\012", "\n"));
     }
   }
   return files;
@@ -46,7 +53,9 @@ WatchedInputs::WatchedInputs(const Registry& registry, const Settings& settings)
   for (const fs::path& file : files) stamps_[file] = stamp_of(file);
 
   // A fresh stamp may be that of a write which came after the file was hashed.
-  const auto is_fresh = [&](const auto& entry) { return entry.second[2] >= began - kCoarsestClockSeconds; };
+  const auto is_fresh = [&](const auto& entry) {
+    return !entry.second.hash.empty() || entry.second.changed.first >= began - kCoarsestClockSeconds;
+  };
   if (std::ranges::any_of(stamps_, is_fresh) && open_corpus(registry, settings).fingerprint != corpus_.fingerprint) {
     throw Error("the data changed while it was being opened");
   }
@@ -59,9 +68,17 @@ void WatchedInputs::require_unchanged() const {
 }
 
 WatchedInputs::Stamp WatchedInputs::stamp_of(const fs::path& file) {
+  // Opening it makes NFS ask the server, where stat would answer from a cache.
+  const int number = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (number < 0) return {};
+  const Descriptor opened(number);
   struct stat facts {};
-  if (stat(file.c_str(), &facts) != 0) return {};
-  return {static_cast<int64_t>(facts.st_ino), facts.st_size, facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec};
+  struct statfs system {};
+  if (fstat(number, &facts) != 0 || fstatfs(number, &system) != 0) return {};
+  return {facts.st_ino,
+          facts.st_size,
+          {facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec},
+          system.f_type == TMPFS_MAGIC ? hash_file(file) : ""};
 }
 
 }  // namespace memgrid

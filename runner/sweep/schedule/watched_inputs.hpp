@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 
 #include "support/files.hpp"
@@ -8,8 +7,9 @@
 
 namespace memgrid {
 
-/// A run's data, and the means to tell that it still is what was opened. Shards are too large to copy or to hash again,
-/// so they are hashed once and then watched: no write leaves a file's change time as it was, even one that is undone.
+/// A run's data, and the means to tell that it still is what was opened. Shards are too large to copy or to read again,
+/// so they are hashed once and then watched: on a disk, every write moves a file's change time, even one that is
+/// undone.
 class WatchedInputs {
  public:
   /// Opens the data. It watches the files that any corpus plugin maps, the tokeniser, and the files that options name.
@@ -20,8 +20,15 @@ class WatchedInputs {
   void require_unchanged() const;
 
  private:
-  /// The inode, the size, and the change time's seconds and nanoseconds. All are zero for a missing file.
-  using Stamp = std::array<int64_t, 4>;
+  /// All zero for a missing file.
+  struct Stamp {
+    uint64_t inode = 0;
+    int64_t size = 0;
+    std::pair<int64_t, int64_t> changed;  ///< Seconds and nanoseconds.
+    std::string hash;                     ///< Only on tmpfs, where a write through a mapping moves no time.
+
+    bool operator==(const Stamp&) const = default;
+  };
   static Stamp stamp_of(const fs::path& file);
 
   Corpus corpus_;

@@ -93,6 +93,17 @@ void check_pinned(const StoredRun& stored, const RunSpec& spec, const Registry& 
   }
 }
 
+/// The program is the supervisor's. With later libraries it would be a build that nobody has checked or tested.
+std::string hash_of_unchanged_build(const std::vector<PinnedLibrary>& pinned) {
+  const std::vector<PinnedLibrary> loaded = own_libraries();
+  for (const PinnedLibrary& library : loaded) {
+    const auto earlier = std::ranges::find(pinned, library.file, &PinnedLibrary::file);
+    if (earlier == pinned.end() || earlier->hash == library.hash) continue;
+    throw Error(library.file.string() + " has been rebuilt since the sweep began; run the command again");
+  }
+  return hash_of_build(loaded);
+}
+
 RunResult result_from(const TrainingOutcome& outcome, const StoredRun& stored, const Corpus& corpus,
                       const Device& device) {
   const RunPlan& plan = outcome.plan;
@@ -136,7 +147,7 @@ WorkerExit work_on(const WorkerTask& task) {
   if (stop_is_pending()) return kWorkerStopped;
   const fs::path store = task.folder.parent_path().parent_path();
   const auto device = open_device(task.device, {static_cast<int>(stored.threads), store / kTuningFile});
-  const std::string build_hash = hash_of_build();
+  const std::string build_hash = hash_of_unchanged_build(task.libraries);
   Heartbeat heartbeat(task.folder);
   if (task.smoke) {
     heartbeat.beat(smoke_test(spec, registry, corpus, *device));

@@ -29,6 +29,7 @@ struct WorkerTask {
   int64_t supervisor = 0;  ///< Its process id.
   bool smoke = false;
   std::vector<PinnedLibrary> plugins;
+  std::vector<PinnedLibrary> libraries;  ///< memgrid's own, as the sweep found them.
 };
 
 /// "HASH:DESCRIPTOR:FILE", as a word of the worker's command.

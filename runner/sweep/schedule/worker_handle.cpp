@@ -39,6 +39,9 @@ WorkerHandle::WorkerHandle(const WorkerTask& task, const File& lock,
     options.words.insert(options.words.end(), {"--pinned", to_word(plugin)});
     if (plugin.copy >= 0) options.inherited.push_back(plugin.copy);
   }
+  for (const PinnedLibrary& library : task.libraries) {
+    options.words.insert(options.words.end(), {"--library", to_word(library)});
+  }
   process_.emplace(options);
 }
 
