@@ -4,6 +4,7 @@
 #include <utf8.h>
 
 #include <algorithm>
+#include <set>
 
 #include "data/word_cache.hpp"
 #include "memgrid/error.hpp"
@@ -17,22 +18,27 @@ constexpr size_t kWindowTokens = 64;
 /// At each end of a window, where it may cut a word or a character.
 constexpr size_t kEdgeTokens = 3;
 constexpr double kMostLostShare = 0.03;
+/// Text that was encoded in parts loses the same few tokens at every joint, and the wrong tokeniser many different
+/// ones.
+constexpr double kMostDistinctLostShare = 0.004;
 constexpr int64_t kFewestLostTokens = 30;
 
-int64_t lost_tokens(const Tokenizer& tokenizer, Tokens window, WordCache& cache) {
-  if (window.size() <= 2 * kEdgeTokens) return 0;
+void add_lost_tokens(const Tokenizer& tokenizer, Tokens window, WordCache& cache, std::vector<Token>& lost) {
+  if (window.size() <= 2 * kEdgeTokens) return;
   // The space keeps the library from throwing on a character that the end cuts short.
   const std::string bytes = tokenizer.decode(window) + ' ';
   std::string text;
   utf8::replace_invalid(bytes.begin(), bytes.end(), std::back_inserter(text));
   text.pop_back();
   std::vector<Token> again = tokenizer.encode(text, cache);
-  int64_t lost = 0;
   for (const Token token : window.subspan(kEdgeTokens, window.size() - 2 * kEdgeTokens)) {
     const auto found = std::find(again.begin(), again.end(), token);
-    found == again.end() ? void(++lost) : void(again.erase(found));
+    found == again.end() ? lost.push_back(token) : void(again.erase(found));
   }
-  return lost;
+}
+
+bool is_too_many(int64_t lost, int64_t all, double most_share) {
+  return lost >= kFewestLostTokens && static_cast<double>(lost) >= most_share * static_cast<double>(all);
 }
 
 }  // namespace
@@ -42,23 +48,25 @@ void check_tokenizer_fit(const Tokenizer& tokenizer, Tokens tokens, Token end_to
   tokens = tokens.first(std::min<size_t>(tokens.size(), kFitSampleTokens));
   const int64_t all = std::ssize(tokens);
   WordCache cache(12);
-  int64_t lost = 0;
+  std::vector<Token> lost;
   while (!tokens.empty()) {
     const Tokens most = tokens.first(std::min(tokens.size(), kWindowTokens));
     const auto has_no_text = [&](Token token) { return token == end_token || tokenizer.bytes_of(token).empty(); };
     const Tokens window(most.begin(), std::find_if(most.begin(), most.end(), has_no_text));
     try {
-      lost += lost_tokens(tokenizer, window, cache);
+      add_lost_tokens(tokenizer, window, cache, lost);
     } catch (const Error&) {
-      ++lost;  // It has no token for a character that the window cuts.
+      lost.push_back(window[0]);  // It has no token for a character that the window cuts.
     }
     tokens = tokens.subspan(std::max<size_t>(1, window.size()));
   }
-  if (lost < kFewestLostTokens || static_cast<double>(lost) < kMostLostShare * static_cast<double>(all)) return;
-  throw Error(
-      fmt::format("the tokeniser {} evidently did not make these tokens: decoding them and encoding the text again "
-                  "changes {} % of them",
-                  printable(tokenizer.path().string()), 100 * lost / all));
+  const int64_t distinct = std::ssize(std::set<Token>(lost.begin(), lost.end()));
+  if (!is_too_many(std::ssize(lost), all, kMostLostShare) && !is_too_many(distinct, all, kMostDistinctLostShare))
+    return;
+  throw Error(fmt::format(
+      "the tokeniser {} evidently did not make these tokens: decoding them and encoding the text again "
+      "changes {:.1f} % of them",
+      printable(tokenizer.path().string()), 100 * static_cast<double>(lost.size()) / static_cast<double>(all)));
 }
 
 }  // namespace memgrid

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import struct
 
@@ -216,3 +217,25 @@ def test_a_tokenizer_that_did_not_make_the_shards(memgrid, write, attempt, docum
     attempt(check_tokenizer="false", **other)
     assert "evidently did not make these tokens" in attempt(code=1, tokenizer=folder / "a.json").stderr
     assert "evidently did not make" in memgrid("ngrams", tiny_data, "--tokenizer", folder / "a.json", code=1).stderr
+
+
+def test_few_changed_tokens_are_evidence_only_when_they_are_of_many_kinds(attempt, documents, folder):
+    """A wrong vocabulary of whole words gives most tokens back. So does the right one, on text encoded in parts."""
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(documents, 2000, show_progress=False, special_tokens=["</s>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.model").unlink()
+    merges = json.loads(tokenizer.to_str())["model"]["merges"]
+    halves = {tokenizer.token_to_id("".join(pair)): list(map(tokenizer.token_to_id, pair)) for pair in merges}
+    tokens = [token for text in documents for token in [*tokenizer.encode(text).ids, 0]]
+
+    def write_split_at(places):
+        split = [halves.get(token, [token]) if at in places else [token] for at, token in enumerate(tokens)]
+        for name in ("train", "val"):
+            write_npy(folder / name, np.concatenate(split))
+
+    write_split_at(range(0, len(tokens), 101))
+    assert re.search(r"evidently did not make .* changes [01]\.\d %", attempt(code=1).stderr)
+    words = {token for token in tokens[1:20] if token in halves}
+    write_split_at(set([at for at, token in enumerate(tokens) if token in words][: len(tokens) // 101]))
+    attempt()
