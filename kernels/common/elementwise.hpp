@@ -38,54 +38,10 @@ struct Fill {
   }
 };
 
-enum class Function { kIdentity, kSilu, kRelu, kSigmoid, kSignedRoot, kInverseRoot };
-inline constexpr float kSignedRootEpsilon = 1e-12F;
-
-MEMGRID_SHARED Pack value_of(Function function, const Pack& x) {
-  switch (function) {
-    case Function::kSilu:
-      return x * logistic(x);
-    case Function::kRelu:
-      return unless_negative(x, x);
-    case Function::kSigmoid:
-      return logistic(x);
-    case Function::kSignedRoot:
-      return x / root(root(x * x + kSignedRootEpsilon));
-    case Function::kInverseRoot:
-      return 1.0F / root(x);
-    default:
-      return x;
-  }
-}
-
-MEMGRID_SHARED Pack slope_of(Function function, const Pack& x) {
-  switch (function) {
-    case Function::kSilu: {
-      const Pack s = logistic(x);
-      return s * (1.0F + x * (1.0F - s));
-    }
-    case Function::kRelu:
-      return unless_negative(x, splat(1));
-    case Function::kSigmoid: {
-      const Pack s = logistic(x);
-      return s * (1.0F - s);
-    }
-    case Function::kSignedRoot: {
-      const Pack square = x * x + kSignedRootEpsilon;
-      return (1.0F - 0.5F * x * x / square) / root(root(square));
-    }
-    case Function::kInverseRoot:
-      return -0.5F / (x * root(x));
-    default:
-      return splat(1);
-  }
-}
-
-/// out = factor · f(x) + offset. With the defaults it copies, or changes the type.
+/// out = factor · x + offset. With the defaults it copies, or changes the type.
 struct Map {
   Floats x, out;
   int64_t size;
-  Function function = Function::kIdentity;
   float factor = 1;
   float offset = 0;
 
@@ -99,23 +55,7 @@ struct Map {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    each_in_chunk(team, size, item,
-                  [&](int64_t at, int n) { out.store(at, n, factor * value_of(function, x.load(at, n)) + offset); });
-  }
-};
-
-/// dx = f'(x) dy.
-struct MapGradient {
-  Floats x, dy, dx;
-  int64_t size;
-  Function function;
-
-  int64_t items() const { return divide_up(size, kChunk); }
-
-  template <class Team>
-  MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    each_in_chunk(team, size, item,
-                  [&](int64_t at, int n) { dx.store(at, n, slope_of(function, x.load(at, n)) * dy.load(at, n)); });
+    each_in_chunk(team, size, item, [&](int64_t at, int n) { out.store(at, n, factor * x.load(at, n) + offset); });
   }
 };
 

@@ -10,8 +10,10 @@
 #include "common/calls.hpp"
 #include "common/cross_entropy.hpp"
 #include "common/elementwise.hpp"
+#include "common/formula.hpp"
 #include "common/hashing.hpp"
 #include "common/head.hpp"
+#include "common/layer_norm.hpp"
 #include "common/norm.hpp"
 #include "common/reductions.hpp"
 #include "common/selection.hpp"
@@ -30,9 +32,9 @@ concept Body = requires(const Kind& body) {
 };
 
 using Kernel = std::variant<Matmul, Attention, AttentionGradient, HeadGradient, SortIndices, HostCall,  //
-                            Fill, Map, MapGradient, Combine, CopyColumns, SwiGlu, SwiGluGradient,       //
-                            RowSums, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,                    //
-                            RmsNorm, RmsNormGradient, CrossEntropy,                                     //
+                            Fill, Map, Formula, Combine, CopyColumns, SwiGlu, SwiGluGradient,           //
+                            RowSums, RowMax, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,            //
+                            RmsNorm, RmsNormGradient, LayerNorm, LayerNormGradient, CrossEntropy,       //
                             Rope, CachedAttention, Convolve, CachedConvolve, ConvolveTapsGradient,      //
                             HashNgrams, Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,         //
                             TopColumns, Take, TakeGradient, IndexArithmetic,                            //

@@ -8,14 +8,15 @@ inline constexpr float kNormEpsilon = 1e-5F;
 
 /// One over a row's root mean square, from this lane's share of its squares.
 template <class Team>
-MEMGRID_SHARED float inverse_rms(Team team, const Pack& squares, int64_t width) {
-  return 1 / sqrtf(team.sum(total(squares)) / static_cast<float>(width) + kNormEpsilon);
+MEMGRID_SHARED float inverse_rms(Team team, const Pack& squares, int64_t width, float epsilon) {
+  return 1 / sqrtf(team.sum(total(squares)) / static_cast<float>(width) + epsilon);
 }
 
 /// An item is a row. Its second pass finds the row in cache.
 struct RmsNorm {
   Floats x, gain, out;
   Grid grid;
+  float epsilon = kNormEpsilon;
 
   int64_t items() const { return grid.rows; }
 
@@ -34,7 +35,7 @@ struct RmsNorm {
       const Pack value = x.load(first + at, n);
       squares += value * value;
     });
-    const float scale = inverse_rms(team, squares, grid.width);
+    const float scale = inverse_rms(team, squares, grid.width, epsilon);
     each_pack(team, grid.width,
               [&](int64_t at, int n) { out.store(first + at, n, x.load(first + at, n) * scale * gain.load(at, n)); });
   }
@@ -47,6 +48,7 @@ struct RmsNormGradient {
   Floats x, gain, dy, plus, dx, gain_parts;
   Grid grid;
   Floats dx_copy;  ///< Optional: dx again, in the type that the products take.
+  float epsilon = kNormEpsilon;
 
   int64_t items() const { return divide_up(grid.rows, kRows); }
 
@@ -74,7 +76,7 @@ struct RmsNormGradient {
         squares += value * value;
         overlaps += value * dy.load(first + at, n) * gain.load(at, n);
       });
-      const float scale = inverse_rms(team, squares, grid.width);
+      const float scale = inverse_rms(team, squares, grid.width, epsilon);
       const float along = team.sum(total(overlaps)) * scale * scale / width;
       each_pack(team, grid.width, [&](int64_t at, int n) {
         const Pack value = x.load(first + at, n);

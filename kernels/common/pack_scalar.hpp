@@ -45,6 +45,14 @@ MEMGRID_SHARED Pack unless_negative(const Pack& test, const Pack& value) {
   return by_lane([&](int i) { return test[i] <= 0 ? 0.0F : value[i]; });
 }
 
+MEMGRID_SHARED Pack if_less(const Pack& a, const Pack& b, const Pack& then, const Pack& otherwise) {
+  return by_lane([&](int i) { return a[i] < b[i] ? then[i] : otherwise[i]; });
+}
+
+MEMGRID_SHARED Pack if_equal(const Pack& a, const Pack& b, const Pack& then, const Pack& otherwise) {
+  return by_lane([&](int i) { return a[i] == b[i] ? then[i] : otherwise[i]; });
+}
+
 MEMGRID_SHARED float total(const Pack& p) { return ((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7])); }
 
 MEMGRID_SHARED Pack first_lanes(const Pack& p, int count, float rest) {
@@ -61,6 +69,10 @@ MEMGRID_SHARED Pack exponential(const Pack& p) {
 #else
   return by_lane([&](int i) { return expf(p[i]); });
 #endif
+}
+
+MEMGRID_SHARED Pack logarithm(const Pack& p) {
+  return by_lane([&](int i) { return logf(p[i]); });
 }
 
 /// What storing in bf16 would leave.

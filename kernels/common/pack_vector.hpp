@@ -16,6 +16,8 @@ using NarrowPack = uint16_t __attribute__((vector_size(2 * kPack)));
 inline Pack splat(float x) { return x - Pack{}; }  // Adding would turn -0 into 0, and so cost an instruction.
 inline Pack larger(Pack a, Pack b) { return a > b ? a : b; }
 inline Pack unless_negative(Pack test, Pack value) { return test <= 0 ? Pack{} : value; }
+inline Pack if_less(Pack a, Pack b, Pack then, Pack otherwise) { return a < b ? then : otherwise; }
+inline Pack if_equal(Pack a, Pack b, Pack then, Pack otherwise) { return a == b ? then : otherwise; }
 
 inline float total(Pack whole) {
 #ifdef MEMGRID_WIDE_PACKS
@@ -60,6 +62,24 @@ inline Pack exponential(Pack x) {
 #endif
 }
 
+/// x = 2^n m with √½ ≤ m < √2, and ln m = 2 artanh((m - 1) / (m + 1)) by its series. A subnormal x counts as 0.
+inline Pack logarithm(Pack x) {
+  constexpr uint32_t kRootOfHalf = 0x3F3504F3;
+  const PackBits moved = same_bits<PackBits>(x) + (0x3F800000 - kRootOfHalf);
+  const Pack n = same_bits<Pack>((moved >> 23) | 0x4B000000) - (0x1p23F + 127);
+  const Pack m = same_bits<Pack>((moved & 0x7FFFFF) + kRootOfHalf);
+  const Pack s = (m - 1) / (m + 1);
+  const Pack q = s * s;
+  const Pack finite = n * 0.693147181F + s * (2 + q * (2.0F / 3 + q * (2.0F / 5 + q * (2.0F / 7 + q * (2.0F / 9)))));
+  return x < 0 ? splat(NAN) : x < 0x1p-126F ? splat(-INFINITY) : x < INFINITY ? finite : x;
+}
+
+/// What storing in bf16 would leave.
+inline Pack rounded(Pack p) {
+  const auto bits = same_bits<PackBits>(p);
+  return if_equal(p, p, same_bits<Pack>((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000), p);
+}
+
 inline bool fits_whole_pack(const void* /*address*/) { return true; }
 
 inline Pack load_pack(const float* from) {
@@ -78,12 +98,12 @@ inline Pack widen_lanes(NarrowPack halves) {
 
 inline NarrowPack narrow_lanes(Pack p) {
   const auto bits = same_bits<PackBits>(p);
-  const PackBits rounded =
+  const PackBits nearest =
       (bits & 0x7FFFFFFF) > 0x7F800000 ? PackBits{} + 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 #if defined(MEMGRID_WIDE_PACKS) && defined(__AVX512F__)
-  return same_bits<NarrowPack>(_mm512_maskz_cvtepi32_epi16(0xFFFF, same_bits<__m512i>(rounded)));
+  return same_bits<NarrowPack>(_mm512_maskz_cvtepi32_epi16(0xFFFF, same_bits<__m512i>(nearest)));
 #else
-  return __builtin_convertvector(rounded, NarrowPack);
+  return __builtin_convertvector(nearest, NarrowPack);
 #endif
 }
 

@@ -20,6 +20,27 @@ struct RowSums {
   }
 };
 
+/// An item is a row, so that its maximum stays within a team. A row with a NaN gives NaN.
+struct RowMax {
+  Floats x, out;
+  Grid grid;
+
+  int64_t items() const { return grid.rows; }
+
+  template <class Team>
+  MEMGRID_SHARED void operator()(Team team, int64_t row) const {
+    Pack maxima = splat(-INFINITY);
+    Pack nans{};
+    each_pack(team, grid.width, [&](int64_t at, int n) {
+      const Pack value = first_lanes(x.load(row * grid.width + at, n), n, -INFINITY);
+      maxima = larger(value, maxima);
+      nans = if_equal(value, value, nans, value);
+    });
+    const float maximum = team.max(largest(maxima)) + team.sum(total(nans));
+    if (team.lane() == 0) out.set(row, maximum);
+  }
+};
+
 /// Sums each block of kRows rows into one row of out. Repeating it sums whole columns, in a fixed order.
 struct ColumnSums {
   static constexpr int64_t kRows = 32;

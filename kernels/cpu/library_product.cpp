@@ -117,7 +117,7 @@ PreparedProduct prepare_library_product(const Matmul& call) {
     if (call.plus && (call.plus.data != plain.out.data.data || call.plus_scale != 1)) {
       for (int64_t row = 0; row < call.m; ++row) {
         run_all(kernels::Map{call.plus + row * call.out.stride, plain.out.data + row * plain.out.stride, call.n,
-                             kernels::Function::kIdentity, call.plus_scale});
+                             call.plus_scale});
       }
     }
     product.multiply(plain, spare);

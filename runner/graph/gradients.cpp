@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
+#include "graph/ops/elementwise.hpp"
 
 namespace memgrid {
 
@@ -15,7 +15,8 @@ void Gradients::propagate(Value output, Value seed) {
   const Graph& graph = output.graph();
   for (; nodes_marked_ < graph.nodes().size(); ++nodes_marked_) {
     const Node& node = graph.nodes()[nodes_marked_];
-    if (!node.op || std::ranges::none_of(node.inputs, [&](Value input) { return wants(input); })) continue;
+    if (!node.op || node.op->stops_gradient()) continue;
+    if (std::ranges::none_of(node.inputs, [&](Value input) { return wants(input); })) continue;
     if (!node.outputs.empty() && !is_index(node.outputs[0])) wanted_.insert(node.outputs[0].id());
   }
   add(output, seed);
@@ -56,7 +57,7 @@ Value Gradients::dense(Value source) {
 }
 
 Type gradient_type(Value value) {
-  const Node* cast = made_by(value, "cast");
+  const Node* cast = made_by<CastOp>(value);
   return type_of(cast != nullptr ? cast->inputs[0] : value).type;
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/launch.hpp"
 #include "graph/graph.hpp"
+#include "memgrid/error.hpp"
 
 namespace memgrid {
 
@@ -43,6 +44,8 @@ class Op {
 
   /// Adds the inputs' gradients, given that of the first output. Without it the op has none.
   virtual void differentiate(const Node& node, Value dy, Gradients& gradients) const;
+  /// Whether differentiation treats its output as a constant.
+  virtual bool stops_gradient() const { return false; }
   /// A double, so that an absurd size is refused rather than wrapped.
   virtual double multiply_adds(const Node& /*node*/) const { return 0; }
 
@@ -72,6 +75,20 @@ class Op {
 template <class Kind, class... Arguments>
 Values apply_op(const Values& inputs, Arguments&&... arguments) {
   return inputs.at(0).graph().add(std::make_shared<Kind>(std::forward<Arguments>(arguments)...), inputs);
+}
+
+/// A node's op, if it is of this type.
+template <class Kind>
+const Kind* op_as(const Node& node) {
+  return dynamic_cast<const Kind*>(node.op.get());
+}
+
+/// The node that computes a value, if its op is of this type.
+template <class Kind>
+const Node* made_by(Value value) {
+  const int index = value.graph().producer(value);
+  const Node* node = index < 0 ? nullptr : &value.graph().nodes()[index];
+  return node != nullptr && op_as<Kind>(*node) != nullptr ? node : nullptr;
 }
 
 /// The node that computes a value, if its op has this name.

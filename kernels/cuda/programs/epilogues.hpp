@@ -64,7 +64,7 @@ MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNo
   LaneRows::each([&](int i) { return lane.result<float>(i); },
                  [&](int i, const Pack& x) {
                    if (keeps_result) lane.store_result<float>(i, x);
-                   const float scale = kernels::inverse_rms(team, x * x, body.grid.width);
+                   const float scale = kernels::inverse_rms(team, x * x, body.grid.width, body.epsilon);
                    lane.store(body.out.halves(), body.grid.width, i, x * scale * gain);
                  });
 }
@@ -85,7 +85,7 @@ MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNo
   };
   LaneRows::each(read, [&](int i, const Row& row) {
     if (keeps_result) lane.store_result<uint16_t>(i, row.dy);
-    const float scale = kernels::inverse_rms(team, row.x * row.x, width);
+    const float scale = kernels::inverse_rms(team, row.x * row.x, width, body.epsilon);
     const float along = team.sum(total(row.x * row.dy * gain)) * scale * scale / static_cast<float>(width);
     const Pack slope = row.dy * scale;
     const Pack dx = slope * gain - row.x * (along * scale) + row.plus;

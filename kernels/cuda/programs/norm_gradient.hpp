@@ -40,7 +40,8 @@ struct SharedNormGradient {
   MEMGRID_DEVICE Body one_row(int64_t row, float* share) const {
     const auto from_row = [&](Floats matrix) { return matrix ? matrix + row * body.grid.width : matrix; };
     return {from_row(body.x),  body.gain, from_row(body.dy),    from_row(body.plus),
-            from_row(body.dx), {share},   {1, body.grid.width}, from_row(body.dx_copy)};
+            from_row(body.dx), {share},   {1, body.grid.width}, from_row(body.dx_copy),
+            body.epsilon};
   }
 };
 

@@ -8,6 +8,17 @@
 namespace memgrid {
 namespace {
 
+class FillOp : public Op {
+ public:
+  FillOp(Shape shape, float number) : Op("fill"), shape_(std::move(shape)), number_(number) {}
+  std::vector<TensorType> infer(const Values& /*in*/) const override { return {{shape_}}; }
+  void lower(Lowering& to) const override { to.emit(kernels::Fill{to.out[0], to.out[0].size(), number_}); }
+
+ private:
+  Shape shape_;
+  float number_;
+};
+
 class ReshapeOp : public Op {
  public:
   explicit ReshapeOp(Shape shape) : Op("reshape"), shape_(std::move(shape)) {}
@@ -105,6 +116,15 @@ class ConcatenateOp : public Op {
 };
 
 }  // namespace
+
+Value filled(Graph& graph, const Shape& shape, float number) {
+  return graph.add(std::make_shared<FillOp>(shape, number), {})[0];
+}
+
+Value probe(const std::string& name, Value x) {
+  const auto& listener = x.graph().options().on_probe;
+  return listener ? listener(name, x) : x;
+}
 
 Value reshape(Value x, Shape shape) {
   if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {

@@ -174,6 +174,7 @@ Value pair_sums(Value a, Value b) { return apply_op<OuterOp>({a, b}, false)[0]; 
 Value weighted_sum(Value vectors, Value weights) { return apply_op<WeightedSumOp>({vectors, weights})[0]; }
 
 Value operator/(Value indices, int64_t base) {
+  if (!is_index(indices)) return indices / static_cast<double>(base);
   return apply_op<IndexArithmeticOp>({indices}, "quotient", positive_base("quotient", base), 0, 1)[0];
 }
 

@@ -33,6 +33,20 @@ class RowSumsOp : public Op {
   }
 };
 
+class RowMaxOp : public Op {
+ public:
+  RowMaxOp() : Op("row_max") {}
+  std::vector<TensorType> infer(const Values& in) const override {
+    require_floats(in);
+    return {type_of(in[0]).with_width(1)};
+  }
+  void lower(Lowering& to) const override { to.emit(kernels::RowMax{to.in[0], to.out[0], to.in[0].grid()}); }
+  void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
+    const Value is_largest = is_equal(node.inputs[0], node.outputs[0]);
+    gradients.add(node.inputs[0], is_largest * (dy / row_sums(is_largest)));
+  }
+};
+
 /// The outputs after the first hold the sums of ever larger blocks of rows.
 class ColumnSumsOp : public Op {
  public:
@@ -68,3 +82,10 @@ Value row_sums(Value x) { return apply_op<RowSumsOp>({x})[0]; }
 Value column_sums(Value x) { return apply_op<ColumnSumsOp>({x})[0]; }
 
 }  // namespace memgrid
+
+namespace memgrid_math {
+
+Value row_max(AnyValue x) { return memgrid::apply_op<memgrid::RowMaxOp>({x})[0]; }
+Value mean(AnyValue x) { return column_sums(row_sums(x)) / x.size(); }
+
+}  // namespace memgrid_math

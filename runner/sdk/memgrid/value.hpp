@@ -3,6 +3,13 @@
 #include <cstdint>
 #include <vector>
 
+namespace memgrid_math {
+
+/// An empty base of Value, through which argument-dependent lookup finds the functions of this namespace.
+struct FoundByLookup {};
+
+}  // namespace memgrid_math
+
 namespace memgrid {
 
 class Graph;
@@ -11,7 +18,7 @@ class Graph;
 using Shape = std::vector<int64_t>;
 
 /// A tensor in the graph being described. It holds no numbers: ops on it add to the description.
-class Value {
+class Value : memgrid_math::FoundByLookup {
  public:
   Value() = default;
   Value(Graph* graph, int id) : graph_(graph), id_(id) {}
@@ -22,7 +29,7 @@ class Value {
   int64_t rows() const;
 
   explicit operator bool() const { return graph_ != nullptr; }
-  bool operator==(const Value&) const = default;
+  bool operator==(const Value& other) const { return graph_ == other.graph_ && id_ == other.id_; }
   Graph& graph() const;
   int id() const { return id_; }
 

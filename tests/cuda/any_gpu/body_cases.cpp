@@ -66,6 +66,20 @@ AdamW adam(Rig& r, Grid g, bool by_row) {
           by_row};
 }
 
+/// One opcode on a matrix, a row and a column, and then its sum with a number.
+Formula formula(Rig& r, Grid g, Opcode opcode) {
+  const bool takes_positive = opcode >= Opcode::kLog && opcode <= Opcode::kRsqrtGradient;
+  return {g,
+          size_of(g),
+          6,
+          {{.opcode = Opcode::kLoad, .result = 1, .tensor = r.floats(size_of(g), takes_positive ? 0.1F : -3, 3)},
+           {.opcode = Opcode::kLoad, .result = 2, .broadcast = Broadcast::kRow, .tensor = r.floats(g.width, 0.5F, 1)},
+           {.opcode = Opcode::kLoad, .result = 15, .broadcast = Broadcast::kColumn, .tensor = r.floats(g.rows, 1, 2)},
+           {.opcode = opcode, .result = 1, .a = 1, .b = 2, .c = 15, .factor = 2, .offset = 1, .tensor = cells(r, g)},
+           {.opcode = Opcode::kLoad, .broadcast = Broadcast::kNumber, .tensor = r.floats(1, 4, 5)},
+           {.opcode = Opcode::kAdd, .b = 1, .tensor = cells(r, g)}}};
+}
+
 }  // namespace
 
 std::vector<BodyCase> body_cases() {
@@ -88,6 +102,20 @@ std::vector<BodyCase> body_cases() {
       [](Rig& r, Grid g) {
         const Floats x = cells(r, g, 2);
         return SwiGluGradient{x, cells(r, g), x, g};
+      },
+      [](Rig& r, Grid g) {
+        return Map{cells(r, g), cells(r, g), size_of(g), 2, 1};
+      },
+      [](Rig& r, Grid g) {
+        return RowMax{cells(r, g), r.floats(g.rows), g};
+      },
+      [](Rig& r, Grid g) {
+        return LayerNorm{cells(r, g), r.floats(g.width), r.floats(g.width), cells(r, g), g};
+      },
+      [](Rig& r, Grid g) {
+        const Floats parts{r.wide(divide_up(g.rows, LayerNormGradient::kRows) * g.width)};
+        return LayerNormGradient{cells(r, g), r.floats(g.width), cells(r, g), cells(r, g), cells(r, g), parts,
+                                 g,           cells(r, g)};
       },
       [](Rig& r, Grid g) {
         return RowSums{cells(r, g), r.floats(g.rows), g};
@@ -233,14 +261,9 @@ std::vector<BodyCase> body_cases() {
         return Descend{three_of(r, size_of(g)), cells(r, g, 3), r.wide(1), 0.5F, 0.1F};
       },
   };
-  for (const Function f : {Function::kIdentity, Function::kSilu, Function::kRelu, Function::kSigmoid,
-                           Function::kSignedRoot, Function::kInverseRoot}) {
-    const auto input = [f](Rig& r, Grid g) { return r.floats(size_of(g), f == Function::kInverseRoot ? 0.1F : -3, 3); };
-    cases.emplace_back([=](Rig& r, Grid g) { return Map{input(r, g), cells(r, g), size_of(g), f, 2, 1}; });
-    cases.emplace_back([=](Rig& r, Grid g) {
-      return MapGradient{input(r, g), cells(r, g), cells(r, g), size_of(g), f};
-    });
-  }
+  for (auto opcode = static_cast<int>(Opcode::kConstant); opcode <= static_cast<int>(Opcode::kSignedRootGradient);
+       ++opcode)
+    cases.emplace_back([=](Rig& r, Grid g) { return formula(r, g, static_cast<Opcode>(opcode)); });
   return cases;
 }
 

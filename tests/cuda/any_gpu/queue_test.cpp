@@ -118,7 +118,7 @@ std::vector<Numbers> random_graph(const char* branches, int seed) {
                                   tensors[2],
                                   0.5F / static_cast<float>(side),
                                   0.5F};
-    const kernels::MapGradient mix{tensors[0], tensors[1], tensors[2], side * side, kernels::Function::kSilu};
+    const kernels::Combine mix{{tensors[0], side}, {tensors[1], side}, tensors[2], {side, side}, true};
     launches.push_back({i % 2 == 0 ? kernels::Kernel(product) : mix,
                         "random",
                         {rig.bytes_of(tensors[0].data), rig.bytes_of(tensors[1].data)},

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "graph/formula.hpp"
+
+namespace memgrid {
+
+/// Any op of which each element depends on the same element of its inputs alone. An input may be broadcast.
+class ElementwiseOp : public Op {
+ public:
+  /// Without a `result` type, it is that of the largest input, or f32 if an input of that size is.
+  ElementwiseOp(std::string name, Operation operation, std::optional<Type> result = std::nullopt)
+      : Op(std::move(name)), operation_(std::move(operation)), result_(result) {}
+
+  const Operation& operation() const { return operation_; }
+  /// Whether it has this opcode, and no operand is a number.
+  bool is(kernels::Opcode opcode) const;
+
+  std::vector<TensorType> infer(const Values& in) const override;
+  void lower(Lowering& to) const override;
+  void differentiate(const Node& node, Value dy, Gradients& gradients) const override;
+  std::vector<int> reusable_inputs(const Node& node) const override;
+
+ private:
+  Operation operation_;
+  std::optional<Type> result_;
+};
+
+/// A copy in another type.
+class CastOp : public ElementwiseOp {
+ public:
+  explicit CastOp(Type type) : ElementwiseOp("cast", {kernels::Opcode::kAffine}, type) {}
+};
+
+/// Its input's own memory, through which no gradient passes.
+class StopGradientOp : public Op {
+ public:
+  StopGradientOp() : Op("stop_gradient") {}
+  std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0])}; }
+  void lower(Lowering& /*to*/) const override {}
+  bool is_view() const override { return true; }
+  bool stops_gradient() const override { return true; }
+};
+
+}  // namespace memgrid
