@@ -13,7 +13,8 @@ from typing import Any
 
 SDK = Path(__file__).resolve().parent.parent / "runner/sdk/memgrid"
 SECTIONS = {
-    "memory": "`[memory]`",
+    "model": "`[model]`",
+    "memory": "`[memory]` or `[memories.NAME]`",
     "optimiser": "`[optim.matrices]`, `[optim.others]` or `[optim.tables]`",
     "budget": "`[budget]`",
     "corpus": "`[data]`",
@@ -21,7 +22,9 @@ SECTIONS = {
 }
 HEADERS = {
     "memory.hpp": "What a memory declares",
+    "model.hpp": "What a model declares",
     "ops.hpp": "Ops",
+    "attention.hpp": "Attention",
     "host_op.hpp": "An op of your own",
     "optimiser.hpp": "What an optimiser uses",
 }
@@ -59,12 +62,13 @@ def reference(program: str) -> str:
     def ask(*flags: str) -> Any:
         return json.loads(subprocess.check_output([program, "plugins", "--json", *flags]))
 
+    default_model = {f"model.{option['name']}" for option in ask("transformer")["options"]}
     parts = [
         "# Reference",
         "`scripts/make_reference.py` writes this page from the declarations. `memgrid plugins` prints the options,\n"
         "and [plugins.md](plugins.md) shows the functions at work.",
         "## Keys that belong to no plugin",
-        option_table(ask("--core")),
+        option_table([key for key in ask("--core") if key["name"] not in default_model]),
         "## Plugins",
     ]
     for plugin in ask():

@@ -5,6 +5,7 @@
 #include <memgrid/plugin.hpp>
 
 #include "folding.hpp"
+#include "hashed_table.hpp"
 #include "options.hpp"
 
 namespace memgrid::engram {
@@ -25,6 +26,16 @@ struct Module {
   }
 };
 
+/// Rounds each row to whole multiples of a step of its own. The gradient passes straight through.
+Value quantise(Value read, int64_t row_width, int64_t bits) {
+  if (bits != 4 && bits != 8)
+    throw SettingError("quantise", "must be 8, 4, or 0 for none, not " + std::to_string(bits));
+  const Value rows = reshape(read, {-1, row_width});
+  const Value step = row_max(abs(rows)) / static_cast<double>((1 << (bits - 1)) - 1);
+  const Value rounded = round(rows / where(step, step, step + 1.0)) * step;
+  return reshape(rows + stop_gradient(rounded - rows), read.shape());
+}
+
 /// The rows of every table for each position, side by side.
 Value read_tables(const Module& module) {
   MemoryContext& model = module.model;
@@ -34,12 +45,12 @@ Value read_tables(const Module& module) {
   const int64_t tables = std::ssize(hash.tables());
   const uint64_t seed =
       (settings.count("hash_seed") >= 0 ? settings.count("hash_seed") : model.seed()) + module.seed_offset;
-  const Saved multipliers =
-      model.saved(module.prefix + "multipliers", [=](const TrainingText&) { return hash.multipliers(seed); });
   const Saved folded = settings.flag("fold") ? model.saved("folded", folded_tokens) : nullptr;
-  const Value rows = model.hashed_rows(hash, multipliers, folded);
+  const Value rows = memories::hashed_rows(model, module.prefix, hash, seed, folded);
   const Shape shape{hash.total_rows(), memories::row_width(model, tables)};
-  return gather(module.parameter("table", shape, Role::kTable, Init::normal(settings.number("init_std"))), rows);
+  const Value table = module.parameter("table", shape, Role::kTable, Init::normal(settings.number("init_std")));
+  const int64_t bits = settings.count("quantise");
+  return bits == 0 ? gather(table, rows) : quantise(gather_f32(table, rows), table.width(), bits);
 }
 
 Value recall(const Module& module, Value h) {
@@ -56,7 +67,9 @@ Value recall(const Module& module, Value h) {
   if (module.model.settings().flag("gate")) {
     const Value query = normalise(h, "query_gain");
     const Value agreement = row_sums(query * normalise(project("key"), "key_gain")) * (1 / std::sqrt(width));
-    v = v * probe("memory." + module.prefix + "gate", sigmoid(signed_root(agreement)));
+    const Value gate = probe("memory." + module.prefix + "gate", sigmoid(signed_root(agreement)));
+    module.model.log(module.prefix + "gate", mean(gate));
+    v = v * gate;
   }
   if (module.model.settings().flag("conv")) {
     const Value taps = module.parameter("taps", {kTaps, width}, Role::kVector, Init::constant(0));
@@ -68,9 +81,8 @@ Value recall(const Module& module, Value h) {
 void build(MemoryContext& model) {
   const Counts& blocks = memories::rising_counts(model, "before_block");
   for (const int64_t block : blocks) {
-    // The offset is far beyond any run's seed, so that no two seeds share a hash.
-    const Module module =
-        block == blocks[0] ? Module{model, "", 0} : Module{model, std::to_string(block) + '.', uint64_t(block) << 48};
+    const Module module = block == blocks[0] ? Module{model, "", 0}
+                                             : Module{model, std::to_string(block) + '.', memories::seed_offset(block)};
     model.add_before_block(memories::existing_block(model, block), [module](Value h) { return recall(module, h); });
   }
 }
@@ -94,6 +106,7 @@ Plugin describe() {
               Option::count("hash_seed", -1, {-1}, "the seed of the multipliers; -1 means the run's"),
               Option::flag("shared_multipliers", false, "let the heads of an order differ only in their sizes"),
               Option::flag("fold", false, "hash tokens as one if they differ only in case, accents and spaces"),
+              Option::count("quantise", 0, {0, 8}, "round each row that is read to 8 or 4 bits; 0 means not at all"),
           },
       .factory = Memory{build}};
 }

@@ -27,10 +27,10 @@ inline Option before_block_option() {
   return Option::count("before_block", 1, {0, 255}, "the block before which it is added, counted from 0");
 }
 
-inline int64_t existing_block(const MemoryContext& model, int64_t block) {
-  if (block < model.blocks()) return block;
-  throw SettingError("before_block", "there is no block " + std::to_string(block) + ": the model has " +
-                                         std::to_string(model.blocks()) + ", counted from 0");
+inline int64_t existing_block(const MemoryContext& model, int64_t block, const char* option = "before_block") {
+  if (block >= 0 && block < model.blocks()) return block;
+  throw SettingError(option, "there is no block " + std::to_string(block) + ": the model has " +
+                                 std::to_string(model.blocks()) + ", counted from 0");
 }
 
 inline int64_t before_block(const MemoryContext& model) {

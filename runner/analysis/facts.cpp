@@ -199,7 +199,7 @@ std::vector<std::vector<bool>> reads_for_subject(OpenModel& opened, const Query&
     for (int64_t i = 0; i < count; ++i) {
       const int64_t t = i / (count / time);
       bool depends = t >= subject.first && t <= subject.last;
-      for (int64_t version = 1; lookup.follows_tokens && version < kVersions; ++version)
+      for (int64_t version = 1; follows_tokens(lookup) && version < kVersions; ++version)
         depends |= rows[version * count + i] != rows[i];
       is_for_subject[i] = depends && rows[i] >= 0;
     }

@@ -7,6 +7,7 @@
 namespace memgrid::analysis {
 
 struct LayerSparsity {
+  int64_t units = 0;
   double zero = 0;   ///< The share of activations that are exactly zero.
   double quiet = 0;  ///< The share under a tenth of the largest at their position.
   int64_t idle = 0;  ///< The units that are quiet everywhere.
@@ -50,11 +51,13 @@ struct RowReport {
 struct NgramReport {
   std::vector<RowReport> rows;
   int64_t tokens_scanned = 0;
-  DirectEffect output;  ///< Of all that the memory adds there.
+  DirectEffect output;  ///< Of all that the memories add to the stream and the logits there.
 };
 /// What the memory reads at the last of these tokens, which begin with an end token.
 NgramReport inspect_ngram(OpenModel& opened, Tokens ngram, int64_t tokens, int64_t top);
 
-DirectEffect direct_effect(OpenModel& opened, std::span<const float> vector, int64_t top);
+/// A vector in the stream, times the last norm's gain and the head.
+std::vector<float> direct_logits(OpenModel& opened, std::span<const float> vector);
+DirectEffect extreme_tokens(const std::vector<float>& logits, int64_t top);
 
 }  // namespace memgrid::analysis

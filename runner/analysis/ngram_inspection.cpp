@@ -33,7 +33,7 @@ std::vector<Counts> find_orders(OpenModel& opened) {
     const Counts rows = pass.program().read_indices(lookup.indices);
     Counts& of_lookup = orders.emplace_back(rows.size() / (time + 1) / time);
     const int64_t count = std::ssize(of_lookup);
-    for (int64_t i = 0; lookup.follows_tokens && i < count; ++i) {
+    for (int64_t i = 0; follows_tokens(lookup) && i < count; ++i) {
       const auto last_row = [&](int64_t text) { return rows[((text + 1) * time - 1) * count + i]; };
       for (int64_t order = 1; order <= time && last_row(0) >= 0; ++order) {
         if (last_row(order) != last_row(0)) of_lookup[i] = order;
@@ -62,7 +62,7 @@ int64_t find_readers(OpenModel& opened, std::vector<WatchedRow>& rows, int64_t t
     for (const Probe& lookup : lookups) {
       const Counts indices = pass.program().read_indices(lookup.indices);
       const int64_t count = std::ssize(indices) / pass.size().batch / time;
-      const auto& of_table = watched[lookup.table];
+      const auto& of_table = watched[lookup.name];
       for (int64_t i = 0; i < std::ssize(batch) * time * count; ++i) {
         const auto found = of_table.find(indices[i]);
         if (found == of_table.end()) continue;
@@ -104,14 +104,29 @@ std::vector<WatchedRow> rows_at_end(OpenModel& opened, Pass& pass) {
     for (size_t i = 0; i < orders[l].size(); ++i) {
       const size_t at = indices.size() - orders[l].size() + i;
       const auto is_same = [&](const WatchedRow& row) {
-        return row.report.table == lookups[l].table && row.report.row == indices[at];
+        return row.report.table == lookups[l].name && row.report.row == indices[at];
       };
       if (indices[at] < 0 || std::ranges::any_of(rows, is_same)) continue;
-      rows.push_back({{lookups[l].table, indices[at], orders[l][i] > 0 ? orders[l][i] : pass.size().time - 1,
+      rows.push_back({{lookups[l].name, indices[at], orders[l][i] > 0 ? orders[l][i] : pass.size().time - 1,
                        root_mean_square(std::span(numbers).subspan(at * width, width)) * std::sqrt(width)}});
     }
   }
   return rows;
+}
+
+/// What the memories' additions at the last position do to the logits without passing through a block.
+std::vector<float> direct_logits_at_end(OpenModel& opened, const Pass& pass) {
+  std::vector<float> logits(opened.shape().vocab);
+  for (const Probe& probe : pass.probes()) {
+    if (probe.kind != Probe::Kind::kAddition) continue;
+    const std::vector<float> all = pass.read(probe.value);
+    std::vector<float> added(all.end() - probe.value.width(), all.end());
+    const Site::Kind kind = probe.site.kind;
+    if (kind == Site::Kind::kAttentionValues || kind == Site::Kind::kFeedForwardHidden) continue;
+    if (kind != Site::Kind::kLogits) added = direct_logits(opened, added);
+    std::ranges::transform(logits, added, logits.begin(), std::plus());
+  }
+  return logits;
 }
 
 }  // namespace
@@ -129,14 +144,9 @@ NgramReport inspect_ngram(OpenModel& opened, Tokens ngram, int64_t tokens, int64
   pass.feed({&ngram, 1});
   pass.run();
 
-  std::vector<float> added(opened.shape().width);
-  for (const Probe& probe : pass.probes()) {
-    if (!probe.is_memory_output()) continue;
-    const std::vector<float> all = pass.read(probe.value);
-    std::ranges::transform(added, std::span(all).last(added.size()), added.begin(), std::plus());
-  }
   std::vector<WatchedRow> rows = rows_at_end(opened, pass);
-  NgramReport report{.tokens_scanned = find_readers(opened, rows, tokens), .output = direct_effect(opened, added, top)};
+  NgramReport report{.tokens_scanned = find_readers(opened, rows, tokens),
+                     .output = extreme_tokens(direct_logits_at_end(opened, pass), top)};
   for (WatchedRow& row : rows)
     report.rows.push_back(
         summarise_row(row, ngram_at(ngram, time - 1, row.report.order, opened.shape().end_token), top));

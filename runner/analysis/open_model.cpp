@@ -54,36 +54,44 @@ RunSpec resolve_sections(const Registry& registry, const ModelRecord& record, co
   return resolve_run(registry, record.seed, changes);
 }
 
-/// Adds the folders that the run was trained with, if its memory is not at hand without them.
-RunSpec resolve_model(Registry& registry, const ModelRecord& record, const fs::path& file, const OpenOptions& options) {
-  const std::string& plugin = record.settings.text("memory.plugin");
-  const auto is_missing = [&] { return plugin != "none" && !registry.plugins().contains(plugin); };
-  if (fs::exists(file.parent_path() / run_files::kSettings)) {
-    const StoredRun run = read_stored_run(file.parent_path());
-    for (const fs::path& folder : run.plugin_folders) {
-      if (is_missing() && fs::is_directory(folder)) registry.add_folder(folder);
-    }
-    if (!is_missing() && run.plugin_hashes.contains(plugin) &&
-        run.plugin_hashes.at(plugin) != registry.plugins().at(plugin).file_hash) {
-      options.on_warning(fmt::format("the plugin '{}' has been rebuilt since this model was trained", plugin));
-    }
-  }
-  if (is_missing()) {
-    throw Error(
-        printable(fmt::format("{} needs the memory plugin '{}', which is missing; --plugin-path names its folder{}",
-                              file.string(), plugin, registry.list_problems())));
-  }
-  return resolve_sections(registry, record, {"model", "memory", "train"});
+/// The backbone's plugin and the memories', by their sections.
+std::map<std::string, std::string> model_plugins(const Settings& settings) {
+  std::map<std::string, std::string> plugins{{"model", kDefaultBackbone}};
+  if (settings.values().contains("model.plugin")) plugins["model"] = settings.text("model.plugin");
+  for (const std::string& section : memory_sections(settings.values()))
+    plugins[section] = settings.text(section + ".plugin");
+  return plugins;
 }
 
-/// Whether this build of the memory is the one that trained the run beside the file to its score.
-bool has_passed_in_its_run(const LoadedPlugin& memory, const fs::path& file) {
+/// Adds the folders that the run was trained with, if a plugin is not at hand without them.
+RunSpec resolve_model(Registry& registry, const ModelRecord& record, const fs::path& file, const OpenOptions& options) {
+  const StoredRun run =
+      fs::exists(file.parent_path() / run_files::kSettings) ? read_stored_run(file.parent_path()) : StoredRun();
+  for (const auto& [section, plugin] : model_plugins(record.settings)) {
+    for (const fs::path& folder : run.plugin_folders) {
+      if (!registry.plugins().contains(plugin) && fs::is_directory(folder)) registry.add_folder(folder);
+    }
+    if (!registry.plugins().contains(plugin)) {
+      throw Error(printable(
+          fmt::format("{} needs the {} plugin '{}', which is missing; --plugin-path names its folder{}", file.string(),
+                      section == "model" ? "model" : "memory", plugin, registry.list_problems())));
+    }
+    if (run.plugin_hashes.contains(plugin) && run.plugin_hashes.at(plugin) != registry.plugins().at(plugin).file_hash)
+      options.on_warning(fmt::format("the plugin '{}' has been rebuilt since this model was trained", plugin));
+  }
+  return resolve_sections(registry, record, {"model", "memory", "memories", "train"});
+}
+
+/// Whether these builds of the model's plugins are those that trained the run beside the file to its score.
+bool has_passed_in_its_run(const Registry& registry, const Settings& settings, const fs::path& file) {
   if (file.filename() != run_files::kWeights) return false;
   const std::optional<RunRecord> record = read_record(file.parent_path());
   // Release 0.1, whose results have no hash of the weights, trained memories that it had not checked.
   if (!record || !record->result || record->result->weights_hash.empty()) return false;
-  const auto trained = record->plugin_hashes.find(memory.name);
-  return trained != record->plugin_hashes.end() && trained->second == memory.file_hash;
+  return std::ranges::all_of(model_plugins(settings), [&](const auto& entry) {
+    const auto trained = record->plugin_hashes.find(entry.second);
+    return trained != record->plugin_hashes.end() && trained->second == registry.plugins().at(entry.second).file_hash;
+  });
 }
 
 /// Generation reads every weight for every token, and does so faster from huge pages, which only a large block gets.
@@ -112,7 +120,7 @@ OpenModel::OpenModel(OpenOptions options)
       model_(make_model(spec_, registry_, record_.vocab, record_.end_token)),
       store_(*device_, spec_.settings.text("memory.storage") == "host" ? Placement::kHost : Placement::kDevice) {
   require_own_model_file(file_);
-  if (has_memory() && !has_passed_in_its_run(registry_.plugins().at(settings().text("memory.plugin")), file_.path())) {
+  if (!has_passed_in_its_run(registry_, settings(), file_.path())) {
     require_causality_without_data(spec_, registry_, record_.vocab, record_.end_token, device_->kind());
   }
   load_tensors();
@@ -136,6 +144,18 @@ void OpenModel::load_tensors() {
   for (const auto& [name, tensor] : store_.tensors()) {
     if (maps && options_.checks_tables && tensor.leaf.role == Role::kTable) file_.read(name, [](std::string_view) {});
   }
+}
+
+const std::string& OpenModel::matrix_at(Site site, int64_t inputs) const {
+  const DeclaredSite& declared = model_.site(site);
+  const Shape wanted{declared.width, inputs};
+  if (!declared.matrix.empty() && store_.tensors().at(declared.matrix).type.shape == wanted) return declared.matrix;
+  throw Error(fmt::format("this needs the matrix {} that writes the site {}, and the model '{}' names none",
+                          shape_text(wanted), to_string(site), model_.backbone().plugin->name));
+}
+
+const std::string& OpenModel::feed_forward_matrix(int64_t layer) const {
+  return matrix_at(sites::FeedForwardOutput{layer}, model_.site(sites::FeedForwardHidden{layer}).width);
 }
 
 std::string OpenModel::name() const {

@@ -32,7 +32,11 @@ class OpenModel {
   const Registry& registry() const { return registry_; }
   /// The keys of the sections model, memory and train.
   const Settings& settings() const { return spec_.settings; }
-  bool has_memory() const { return settings().text("memory.plugin") != "none"; }
+  bool has_memory() const { return memgrid::has_memory(settings()); }
+  /// The name of the matrix [the site's width, `inputs`] that writes a site. Throws if the backbone names none.
+  const std::string& matrix_at(Site site, int64_t inputs) const;
+  /// The one that takes a layer's hidden units to its output.
+  const std::string& feed_forward_matrix(int64_t layer) const;
 
   const SafetensorsFile& file() const { return file_; }
   /// The run's id, or the name of an edited model's folder.

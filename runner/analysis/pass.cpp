@@ -1,7 +1,5 @@
 #include "analysis/pass.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -20,38 +18,34 @@ bool is_made_of_indices(Value value) {
 
 }  // namespace
 
-std::string block_probe(int64_t layer, std::string_view part) { return fmt::format("block.{}.{}", layer, part); }
+bool follows_tokens(const Probe& lookup) { return is_made_of_indices(lookup.indices); }
 
 Pass::Pass(Model& model, TensorStore& store, const PassSize& size, const Hook& hook)
     : model_(model),
       store_(store),
       size_(size),
-      graph_({.on_probe = [this, hook](const std::string& name, Value value) { return visit(name, value, hook); }}),
+      graph_({.on_probe =
+                  [this, hook](const Probe& probe) {
+                    probes_.push_back(probe);
+                    return hook ? hook(probe) : probe.value;
+                  }}),
       picked_(graph_.input({{size.batch, size.picks, 1}, Type::kIndex}, size.batch * size.time)),
       targets_(graph_.input({{size.batch, size.picks}, Type::kIndex})),
-      forward_(model.apply(graph_, size.batch, size.time)) {
-  losses_ = cross_entropy(forward_.logits, targets_);
+      forward_(model.apply(graph_, size.batch, size.time)),
+      logits_(pick(forward_.logits)),
+      losses_(cross_entropy(logits_, targets_)) {}
+
+// The head is the largest product, so where it comes last it is taken for the picked positions alone.
+Value Pass::pick(Value logits) {
+  const auto rows_of = [&](Value x) { return gather_as(reshape(x, {-1, x.width()}), picked_, Type::kF32); };
+  const Node* head = made_by(logits, "product");
+  return head != nullptr && is_plain_linear(*head) ? linear(rows_of(head->inputs[0]), head->inputs[1])
+                                                   : rows_of(logits);
 }
 
-Value Pass::visit(const std::string& name, Value value, const Hook& hook) {
-  constexpr std::string_view kRead = "read.";
-  Probe probe{name, value};
-  if (const Node* gather = name.starts_with(kRead) ? made_by(value, "gather") : nullptr) {
-    probe.table = name.substr(kRead.size());
-    probe.indices = gather->inputs[1];
-    probe.follows_tokens = is_made_of_indices(probe.indices);
-  }
-  probes_.push_back(probe);
-  if (hook) value = hook(probe);
-  if (name != block_probe(model_.shape().blocks - 1, "residual")) return value;
-  // The head is the largest product, and only the picked positions need it.
-  return gather_as(reshape(value, {-1, value.width()}), picked_, Type::kF32);
-}
-
-Value Pass::probe(const std::string& name) const {
-  const auto found = std::ranges::find(probes_, name, &Probe::name);
-  if (found == probes_.end()) throw Error(fmt::format("the model has no activation '{}'", name));
-  return found->value;
+Value Pass::at(Site site) const {
+  model_.site(site);
+  return std::ranges::find_if(probes_, [&](const Probe& probe) { return probe.is_at(site); })->value;
 }
 
 std::vector<Probe> Pass::lookups() const {

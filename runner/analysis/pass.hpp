@@ -4,23 +4,8 @@
 
 namespace memgrid::analysis {
 
-/// An activation that the model names.
-struct Probe {
-  std::string name;
-  Value value;  ///< Before any hook.
-
-  // Of a memory's look-up:
-  std::string table;
-  Value indices;
-  bool follows_tokens = false;  ///< Whether the tokens alone decide the rows, and no activation does.
-
-  bool is_lookup() const { return !table.empty(); }
-  bool is_memory_output() const { return name.starts_with("block.") && name.ends_with(".memory"); }
-  int64_t row_width() const { return value.size() / indices.size(); }
-};
-
-/// "block.2.ffn" from 2 and "ffn".
-std::string block_probe(int64_t layer, std::string_view part);
+/// Whether the tokens alone decide a look-up's rows, and no activation does.
+bool follows_tokens(const Probe& lookup);
 
 /// A prompt and then an answer to it, as one document.
 struct Query {
@@ -49,12 +34,13 @@ class Pass {
 
   const PassSize& size() const { return size_; }
   Graph& graph() { return graph_; }
-  /// In the order of the computation. A memory may give several one name.
+  /// In the order of the computation, with their values before any hook.
   const std::vector<Probe>& probes() const { return probes_; }
-  Value probe(const std::string& name) const;
+  /// What the backbone has at a site. Throws an Error if it lacks the site.
+  Value at(Site site) const;
   std::vector<Probe> lookups() const;
-  Value logits() const { return forward_.logits; }  ///< [batch, picks, vocab]
-  Value losses() const { return losses_; }          ///< [batch, picks]
+  Value logits() const { return logits_; }  ///< [batch, picks, vocab]
+  Value losses() const { return losses_; }  ///< [batch, picks]
 
   void compile(const Values& outputs);
   Program& program() { return *program_; }
@@ -69,15 +55,16 @@ class Pass {
   std::vector<double> answer_scores() const;
 
  private:
-  Value visit(const std::string& name, Value value, const Hook& hook);
+  Value pick(Value logits);
 
   Model& model_;
   TensorStore& store_;
   PassSize size_;
   std::vector<Probe> probes_;
   Graph graph_;
-  Value picked_, targets_, losses_;
+  Value picked_, targets_;
   Forward forward_;
+  Value logits_, losses_;
   std::optional<Program> program_;
   bool computes_ = true;
 };

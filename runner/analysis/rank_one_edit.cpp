@@ -10,10 +10,10 @@ namespace {
 
 SecondMoment measure_keys(OpenModel& opened, const EditOptions& options) {
   const int64_t time = opened.shape().context;
-  const int64_t hidden = opened.shape().hidden;
+  const int64_t hidden = opened.model().site(sites::FeedForwardHidden{options.layer}).width;
   Pass pass(opened.model(), opened.store(), {batch_for(time), time});
   const Value is_text = pass.graph().input({{pass.size().batch * time, 1}});
-  const Value keys = reshape(pass.probe(block_probe(options.layer, "ffn.hidden")), {-1, hidden}) * is_text;
+  const Value keys = reshape(pass.at(sites::FeedForwardHidden{options.layer}), {-1, hidden}) * is_text;
   const Value products = product(keys, keys, {.transpose_a = true});
   pass.compile({products});
 
@@ -45,18 +45,18 @@ struct Mapping {
 
 Mapping find_value(OpenModel& opened, const EditTarget& target, const EditOptions& options) {
   constexpr double kStepShare = 0.1;  // Of the stream's length.
-  const std::string layer = block_probe(options.layer, "ffn");
+  const sites::FeedForwardOutput layer{options.layer};
   Value added;
   Pass pass(opened.model(), opened.store(), {1, std::ssize(target.query.inputs()), target.query.answer_size()},
             [&](const Probe& probe) {
-              if (probe.name != layer) return probe.value;
+              if (!probe.is_at(layer)) return probe.value;
               added = probe.value.graph().input({probe.value.shape()});
               return probe.value + added;
             });
-  const Value keys = pass.probe(layer + ".hidden");
-  const Value stream = pass.probe(block_probe(options.layer, "residual"));
+  const Value keys = pass.at(sites::FeedForwardHidden{options.layer});
+  const Value stream = pass.at(sites::Stream{options.layer + 1});
   const Value gradient = gradients_of(pass, {added})[0];
-  pass.compile({pass.losses(), keys, pass.probe(layer), stream, gradient});
+  pass.compile({pass.losses(), keys, pass.at(layer), stream, gradient});
   pass.feed({&target.query, 1});
   pass.run();
   const auto at_subject = [&](Value value) {
@@ -76,7 +76,7 @@ Mapping find_value(OpenModel& opened, const EditTarget& target, const EditOption
     pass.run();
     return Slope{pass.answer_scores()[0], at_subject(gradient)};
   });
-  std::ranges::transform(at_subject(pass.probe(layer)), mapping.change, std::back_inserter(mapping.edit.value),
+  std::ranges::transform(at_subject(pass.at(layer)), mapping.change, std::back_inserter(mapping.edit.value),
                          std::plus());
   return mapping;
 }
@@ -85,10 +85,10 @@ Mapping find_value(OpenModel& opened, const EditTarget& target, const EditOption
 
 Editor rank_one_editor(OpenModel& opened, const EditOptions& options) {
   require_layer(opened.shape(), options.layer);
-  return [&opened, options, moment = measure_keys(opened, options)](const EditTarget& target) {
+  const std::string name = opened.feed_forward_matrix(options.layer);
+  return [&opened, options, name, moment = measure_keys(opened, options)](const EditTarget& target) {
     Mapping mapping = find_value(opened, target, options);
     const std::vector<double> direction = moment.direction_for(mapping.key);
-    const std::string name = block_probe(options.layer, "ffn.out");
     std::vector<float> weights = opened.store().read(name);
     mapping.edit.overwritten.push_back({name, 0, weights});
     for (size_t i = 0; i < weights.size(); ++i)

@@ -16,7 +16,7 @@ Recall measure_recall(OpenModel& opened, const std::vector<Fact>& facts) {
   }
   const std::vector<Answered> answers = answer_queries(opened, queries);
   auto next = answers.begin();
-  Recall recall{opened.settings().text("memory.plugin") + " (" + opened.name() + ")"};
+  Recall recall{memory_names(opened.settings()) + " (" + opened.name() + ")"};
   for (const Fact& fact : facts) {
     Recall::AtFrequency& row = recall.by_frequency[fact.frequency];
     ++row.facts;

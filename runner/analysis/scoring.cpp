@@ -13,8 +13,8 @@ std::vector<float> token_losses(OpenModel& opened, Tokens text, bool memory) {
   const int64_t context = opened.shape().context;
   execution.part_batch = std::clamp<int64_t>((std::ssize(text) + context - 1) / context, 1, execution.part_batch);
   if (!memory) {
-    execution.graph.on_probe = [](const std::string& name, Value value) {
-      return Probe{name}.is_memory_output() ? value * 0.0 : value;
+    execution.graph.on_probe = [](const Probe& probe) {
+      return probe.kind == Probe::Kind::kAddition ? probe.value * 0.0 : probe.value;
     };
   }
   return Evaluator(opened.model(), opened.store(), execution).losses(text);

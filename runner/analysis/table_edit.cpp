@@ -52,7 +52,7 @@ class RowPass {
       const std::vector<float> gradient = pass_.read(gradients_[l]);
       const int64_t width = lookups_[l].row_width();
       for (int64_t i = 0; i < std::ssize(indices); ++i) {
-        const auto place = places_.find({lookups_[l].table, indices[i]});
+        const auto place = places_.find({lookups_[l].name, indices[i]});
         for (int64_t j = 0; place != places_.end() && j < width; ++j)
           slope.gradient[place->second + j] += gradient[i * width + j];
       }
@@ -68,9 +68,9 @@ class RowPass {
       const std::vector<float> numbers = pass_.read(lookups_[l].value);
       const int64_t width = lookups_[l].row_width();
       for (int64_t i = 0; i < std::ssize(indices) / pass_.size().time * query.prompt_size; ++i) {
-        if (!is_for_subject[l][i] || !places_.try_emplace({lookups_[l].table, indices[i]}, size).second) continue;
+        if (!is_for_subject[l][i] || !places_.try_emplace({lookups_[l].name, indices[i]}, size).second) continue;
         const auto first = numbers.begin() + i * width;
-        rows_.push_back({lookups_[l].table, indices[i] * width, {first, first + width}});
+        rows_.push_back({lookups_[l].name, indices[i] * width, {first, first + width}});
         size += width;
       }
     }
@@ -98,7 +98,7 @@ ReadCounts count_reads(OpenModel& opened, std::span<const EditTarget> targets, i
   pass.compile(indices_of(lookups));
   run_over(pass, spread_windows(opened.corpus().train, time, sample_tokens), [&](std::span<const Tokens> batch) {
     for (const Probe& lookup : lookups) {
-      auto& of_table = counts[lookup.table];
+      auto& of_table = counts[lookup.name];
       const Counts indices = pass.program().read_indices(lookup.indices);
       for (const int64_t row : std::span(indices).first(indices.size() / pass.size().batch * batch.size())) {
         if (const auto count = of_table.find(row); count != of_table.end()) ++count->second;

@@ -26,7 +26,7 @@ std::vector<float> read_gates(OpenModel& opened, Tokens stream) {
   Pass pass(opened.model(), opened.store(), {1, time});
   Values gates;
   for (const Probe& probe : pass.probes()) {
-    if (probe.name.starts_with("memory.") && probe.name.find("gate") != std::string::npos) gates.push_back(probe.value);
+    if (probe.kind == Probe::Kind::kNamed && probe.name.find("gate") != std::string::npos) gates.push_back(probe.value);
   }
   if (gates.empty()) return {};
   pass.compile(gates);

@@ -14,12 +14,30 @@
 namespace memgrid::analysis {
 namespace {
 
-constexpr std::array kTracedParts{"residual", "attention", "ffn", "memory"};
+/// A site's own value, or what the memories add to it.
+using Restorable = std::pair<Probe::Kind, Site>;
+
+constexpr Restorable kEmbedding{Probe::Kind::kSite, sites::Embedding{}};
+
+/// The row of the map that shows it, if one does. The stream before a block is the residual of the block before.
+std::optional<Trace::Site> row_of(const Restorable& restorable) {
+  const auto [kind, site] = restorable;
+  if (kind == Probe::Kind::kAddition) {
+    constexpr std::array kNames{"memory in embedding", "memory",        "memory in values", "memory in attention",
+                                "memory in units",     "memory in ffn", "memory in logits"};
+    return Trace::Site{kNames.at(static_cast<size_t>(site.kind)), site.block};
+  }
+  if (kind != Probe::Kind::kSite) return {};
+  if (site.kind == Site::Kind::kStream && site.block > 0) return Trace::Site{"residual", site.block - 1};
+  if (site.kind == Site::Kind::kAttentionOutput) return Trace::Site{"attention", site.block};
+  if (site.kind == Site::Kind::kFeedForwardOutput) return Trace::Site{"ffn", site.block};
+  return {};
+}
 
 /// One sequence of a batch: which noise it gets, and which activations it gets back.
 struct Trial {
   int64_t sample = 0;
-  std::vector<std::string> restored;
+  std::vector<Restorable> restored;
   int64_t position = -1;  ///< -1 for all.
 };
 
@@ -38,7 +56,13 @@ class Tracer {
   }
 
   double clean() const { return clean_; }
-  bool has(const std::string& name) const { return patches_.contains(name); }
+  /// The backbone's come first, and each kind of site goes by block.
+  std::vector<Restorable> restorables() const {
+    std::vector<Restorable> all;
+    all.reserve(patches_.size());
+    for (const auto& [restorable, patch] : patches_) all.push_back(restorable);
+    return all;
+  }
 
   /// The answer's probability in each.
   std::vector<double> run(std::span<const Trial> trials) {
@@ -69,21 +93,27 @@ class Tracer {
   Value attach(const Probe& probe) {
     Value x = probe.value;
     Graph& graph = x.graph();
-    const bool is_embedding = probe.name == "embedding";
-    if (is_embedding || probe.is_lookup()) x = x + noises_.emplace_back(Noise{graph.input({x.shape()})}).input;
-    if (!is_embedding && (!probe.name.starts_with("block.") || probe.name.ends_with(".hidden"))) return x;
-    const Patch& patch = patches_[probe.name] = {graph.input(type_of(x).with_width(1)), graph.input({x.shape()})};
+    const Restorable restorable{probe.kind, probe.site};
+    if (restorable == kEmbedding || probe.is_lookup())
+      x = x + noises_.insert(probe.is_lookup() ? noises_.end() : noises_.begin(), {graph.input({x.shape()})})->input;
+    if (restorable != kEmbedding && !row_of(restorable)) return x;
+    const Patch& patch = patches_[restorable] = {graph.input(type_of(x).with_width(1)), graph.input({x.shape()})};
     return x * patch.keep + patch.patch;
   }
 
   void run_clean(Pass& clean) {
     Values outputs{clean.losses()};
-    for (const Probe& probe : clean.probes()) outputs.push_back(probe.value);
+    for (const Probe& probe : clean.probes()) {
+      if (probe.is_lookup() || patches_.contains({probe.kind, probe.site})) outputs.push_back(probe.value);
+    }
     clean.compile(outputs);
     clean.feed({&query_, 1});
     clean.run();
     clean_ = std::exp(clean.answer_scores()[0]);
-    for (auto& [name, patch] : patches_) patch.clean = clean.read(clean.probe(name));
+    for (const Probe& probe : clean.probes()) {
+      if (const auto patch = patches_.find({probe.kind, probe.site}); patch != patches_.end())
+        patch->second.clean = clean.read(probe.value);
+    }
   }
 
   // A table is mostly rows that training hardly touched, so its scale is taken from the rows that the prompt reads.
@@ -91,7 +121,9 @@ class Tracer {
     std::vector<std::vector<bool>> marks = reads_for_subject(opened, query_, subject);
     std::vector<bool>& is_subject = *marks.emplace(marks.begin(), time_);
     std::fill(is_subject.begin() + subject.first, is_subject.begin() + subject.last + 1, true);
-    std::vector<double> scales{root_mean_square(opened.store().read("embedding"))};
+    const std::string& embedding = opened.model().site(sites::Embedding{}).matrix;
+    std::vector<double> scales{
+        root_mean_square(embedding.empty() ? patches_.at(kEmbedding).clean : opened.store().read(embedding))};
     for (const Probe& lookup : clean.lookups()) scales.push_back(root_mean_square(clean.read(lookup.value)));
     for (size_t i = 0; i < noises_.size(); ++i) {
       const int64_t size = noises_[i].input.size() / pass_.size().batch;
@@ -116,14 +148,15 @@ class Tracer {
   }
 
   void set_patches(std::span<const Trial> batch) {
-    for (const auto& [name, patch] : patches_) {
+    for (const auto& [restorable, patch] : patches_) {
       const int64_t width = patch.patch.width();
       std::vector<float> keep(patch.keep.size(), 1);
       std::vector<float> numbers(patch.patch.size());
       for (int64_t row = 0; row < std::ssize(batch) * time_; ++row) {
         const Trial& trial = batch[row / time_];
         const int64_t t = row % time_;
-        if ((trial.position >= 0 && trial.position != t) || std::ranges::count(trial.restored, name) == 0) continue;
+        if ((trial.position >= 0 && trial.position != t) || std::ranges::count(trial.restored, restorable) == 0)
+          continue;
         keep[row] = 0;
         std::copy_n(patch.clean.begin() + t * width, width, numbers.begin() + row * width);
       }
@@ -134,7 +167,7 @@ class Tracer {
 
   const Query& query_;
   int64_t time_;
-  std::map<std::string, Patch> patches_;
+  std::map<Restorable, Patch> patches_;
   std::vector<Noise> noises_;  ///< The embedding's, then each look-up's.
   Pass pass_;
   double clean_ = 0;
@@ -169,18 +202,18 @@ Trace trace_fact(OpenModel& opened, const Fact& fact, const TraceOptions& option
     trace.columns.push_back(token_name(opened.tokenizer(), opened.shape().end_token, token));
 
   std::vector<Trial> trials;
-  const auto add_trials = [&](const std::vector<std::string>& restored, int64_t position) {
+  const auto add_trials = [&](const std::vector<Restorable>& restored, int64_t position) {
     for (int64_t sample = 0; sample < options.samples; ++sample) trials.push_back({sample, restored, position});
   };
-  std::vector<std::string> summands{"embedding"};
+  std::vector<Restorable> summands;
   add_trials({}, -1);
-  for (const std::string_view part : kTracedParts) {
-    for (int64_t layer = 0; layer < opened.shape().blocks; ++layer) {
-      if (!tracer.has(block_probe(layer, part))) continue;
-      trace.sites.push_back({std::string(part), layer});
-      if (part != "residual") summands.push_back(block_probe(layer, part));
-      for (int64_t t = 1; t < query.prompt_size; ++t) add_trials({block_probe(layer, part)}, t);
-    }
+  for (const Restorable& restorable : tracer.restorables()) {
+    const std::optional<Trace::Site> row = row_of(restorable);
+    const bool is_sum = restorable.first == Probe::Kind::kSite && restorable.second.kind == Site::Kind::kStream;
+    if (!is_sum) summands.push_back(restorable);
+    if (!row) continue;
+    trace.sites.push_back(*row);
+    for (int64_t t = 1; t < query.prompt_size; ++t) add_trials({restorable}, t);
   }
   add_trials(summands, -1);
 

@@ -15,7 +15,7 @@ struct TraceOptions {
 /// Probabilities are of the whole answer, and are means over the samples of noise.
 struct Trace {
   struct Site {
-    std::string part;  ///< "residual", "attention", "ffn" or "memory".
+    std::string part;  ///< "residual", "attention", "ffn", "memory" in the stream, or the like of "memory in values".
     int64_t layer = 0;
     std::vector<double> effects;  ///< For each column, the probability that restoring this site there brings back.
   };

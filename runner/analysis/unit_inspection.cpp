@@ -29,7 +29,8 @@ struct SparsityCounts {
 
   LayerSparsity sparsity() const {
     const auto share = [&](int64_t count) { return static_cast<double>(count) / static_cast<double>(all); };
-    return {share(zeros), 1 - share(std::reduce(loud.begin(), loud.end())), std::ranges::count(loud, 0)};
+    return {std::ssize(loud), share(zeros), 1 - share(std::reduce(loud.begin(), loud.end())),
+            std::ranges::count(loud, 0)};
   }
 };
 
@@ -47,7 +48,7 @@ std::vector<LayerSparsity> measure_sparsity(OpenModel& opened, int64_t tokens) {
   const ModelShape& shape = opened.shape();
   Pass pass(opened.model(), opened.store(), {batch_for(shape.context), shape.context});
   Values layers;
-  for (int64_t layer = 0; layer < shape.blocks; ++layer) layers.push_back(pass.probe(block_probe(layer, "ffn.hidden")));
+  for (int64_t layer = 0; layer < shape.blocks; ++layer) layers.push_back(pass.at(sites::FeedForwardHidden{layer}));
   pass.compile(layers);
   std::vector<SparsityCounts> counts(shape.blocks);
   run_over(pass, spread_windows(opened.corpus().train, shape.context, tokens), [&](std::span<const Tokens> batch) {
@@ -55,7 +56,7 @@ std::vector<LayerSparsity> measure_sparsity(OpenModel& opened, int64_t tokens) {
       const std::vector<float> units = pass.read(layers[layer]);
       for (int64_t row = 0; row < std::ssize(batch) * shape.context; ++row) {
         if (row % shape.context < std::ssize(batch[row / shape.context]))
-          counts[layer].add(std::span(units).subspan(row * shape.hidden, shape.hidden));
+          counts[layer].add(std::span(units).subspan(row * layers[layer].width(), layers[layer].width()));
       }
     }
   });
@@ -68,10 +69,11 @@ UnitReport inspect_unit(OpenModel& opened, int64_t layer, int64_t unit, int64_t 
   constexpr int64_t kContextTokens = 16;
   const ModelShape& shape = opened.shape();
   require_layer(shape, layer);
-  if (unit < 0 || unit >= shape.hidden)
-    throw Error(fmt::format("there is no unit {}: a layer has units 0 to {}", unit, shape.hidden - 1));
+  const int64_t hidden = opened.model().site(sites::FeedForwardHidden{layer}).width;
+  if (unit < 0 || unit >= hidden)
+    throw Error(fmt::format("there is no unit {}: a layer has units 0 to {}", unit, hidden - 1));
   Pass pass(opened.model(), opened.store(), {batch_for(shape.context), shape.context});
-  const Value activations = columns(pass.probe(block_probe(layer, "ffn.hidden")), unit, 1);
+  const Value activations = columns(pass.at(sites::FeedForwardHidden{layer}), unit, 1);
   pass.compile({activations});
   std::vector<Activation> extremes;
   run_over(pass, spread_windows(opened.corpus().train, shape.context, tokens), [&](std::span<const Tokens> batch) {
@@ -87,20 +89,24 @@ UnitReport inspect_unit(OpenModel& opened, int64_t layer, int64_t unit, int64_t 
     }
   });
 
-  const std::vector<float> weights = opened.store().read(block_probe(layer, "ffn.out"));
+  const std::vector<float> weights = opened.store().read(opened.feed_forward_matrix(layer));
   std::vector<float> value(shape.width);
-  for (int64_t i = 0; i < shape.width; ++i) value[i] = weights[i * shape.hidden + unit];
-  return {strongest(extremes, 1, top), strongest(extremes, -1, top), direct_effect(opened, value, top)};
+  for (int64_t i = 0; i < shape.width; ++i) value[i] = weights[i * hidden + unit];
+  return {strongest(extremes, 1, top), strongest(extremes, -1, top), extreme_tokens(direct_logits(opened, value), top)};
 }
 
-DirectEffect direct_effect(OpenModel& opened, std::span<const float> vector, int64_t top) {
-  const std::vector<float> embedding = opened.store().read("embedding");
-  std::vector<float> gained = opened.store().read("final.gain");
-  std::ranges::transform(gained, vector, gained.begin(), std::multiplies());
+std::vector<float> direct_logits(OpenModel& opened, std::span<const float> vector) {
+  const std::vector<float> head = opened.store().read(opened.matrix_at(sites::Logits{}, opened.shape().width));
+  std::vector<float> gained(vector.begin(), vector.end());
+  if (const std::string& gain = opened.model().site(sites::Logits{}).gain; !gain.empty())
+    std::ranges::transform(gained, opened.store().read(gain), gained.begin(), std::multiplies());
   std::vector<float> logits(opened.shape().vocab);
   for (int64_t token = 0; token < std::ssize(logits); ++token)
-    logits[token] =
-        std::inner_product(gained.begin(), gained.end(), embedding.begin() + token * std::ssize(gained), 0.0F);
+    logits[token] = std::inner_product(gained.begin(), gained.end(), head.begin() + token * std::ssize(gained), 0.0F);
+  return logits;
+}
+
+DirectEffect extreme_tokens(const std::vector<float>& logits, int64_t top) {
   const std::vector<int64_t> order = largest(logits, std::ssize(logits));
   DirectEffect effect;
   for (int64_t i = 0; i < std::min(top, std::ssize(order)); ++i) {

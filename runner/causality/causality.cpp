@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <bit>
+#include <cmath>
 #include <set>
 
-#include "causality/lone_memory.hpp"
+#include "causality/lone_plugin.hpp"
 #include "loader/devices.hpp"
 #include "memgrid/ngram.hpp"
 #include "train/trainer.hpp"
@@ -56,43 +57,90 @@ Text changed_from(Tokens sequence, int64_t cut, Tokens other, int64_t vocab) {
   return changed;
 }
 
-void require_unchanged_past(LoneMemory& memory, Tokens sample, const ModelShape& shape, int64_t time) {
+/// Differences up to `tolerance`, as a share of the largest result, are let pass.
+void require_unchanged_past(LonePlugin& plugin, Tokens sample, int64_t vocab, int64_t time, float tolerance) {
   const std::array batch{sample.first(time), sample.subspan(time, time)};
-  const LoneMemory::Numbers before = memory.run(batch);
-  // By bits, so that NaN equals itself.
-  const auto differs = [&](const LoneMemory::Numbers& after, int64_t first, int64_t count) {
-    const size_t bytes = count * shape.width * sizeof(float);
-    return std::memcmp(&before[first * shape.width], &after[first * shape.width], bytes) != 0;
+  const LonePlugin::Numbers before = plugin.run(batch);
+  const float allowed = tolerance * std::abs(std::ranges::max(before, {}, [](float x) { return std::abs(x); }));
+  const auto differs = [&](const LonePlugin::Numbers& after, int64_t first, int64_t count) {
+    const auto part = [&](const auto& all) {
+      return std::span(all).subspan(first * plugin.width(), count * plugin.width());
+    };
+    return !std::ranges::equal(part(before), part(after), [&](float a, float b) {
+      return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b) ||
+             std::abs(a - b) <= allowed;  // NaN by its bits.
+    });
   };
-  if (differs(memory.run(batch), 0, 2 * time)) throw Error("it gives two results for the same tokens");
+  if (differs(plugin.run(batch), 0, 2 * time)) throw Error("it gives two results for the same tokens");
 
   // Odd and even cuts, so that pooling over groups of positions straddles one of them.
   int64_t sequence = 0;
   for (const int64_t cut : std::set<int64_t>{0, 1, 2, time / 2, time / 2 + 1, time - 1}) {
     if (cut >= time) continue;
     sequence = 1 - sequence;
-    const Text changed = changed_from(batch[sequence], cut, sample.subspan((cut + 2) % 61 * time), shape.vocab);
+    const Text changed = changed_from(batch[sequence], cut, sample.subspan((cut + 2) % 61 * time), vocab);
     std::array other = batch;
     other[sequence] = changed;
-    const LoneMemory::Numbers after = memory.run(other);
+    const LonePlugin::Numbers after = plugin.run(other);
     for (int64_t t = cut - 1; t >= 0; --t) {
       if (differs(after, sequence * time + t, 1))
         throw Error(
-            fmt::format("it peeks ahead: tokens from position {} on change what it adds at position {}", cut, t));
+            fmt::format("it peeks ahead: tokens from position {} on change what it gives at position {}", cut, t));
     }
     if (differs(after, (1 - sequence) * time, time))
-      throw Error("it peeks across the batch: one sequence's tokens change what it adds to another");
+      throw Error("it peeks across the batch: one sequence's tokens change what it gives for another");
   }
 }
 
-/// What decides a memory's graph.
-Settings memory_configuration(const Settings& settings) {
+void require_no_peek(LonePlugin& plugin, Tokens sample, int64_t vocab, int64_t time, float tolerance = 0) {
+  require_unchanged_past(plugin, sample, vocab, time, tolerance);
+  plugin.randomise(-1);  // Opens what a ReLU shut the first time.
+  require_unchanged_past(plugin, sample, vocab, time, tolerance);
+}
+
+/// The backbone alone, with a small vocabulary, and with fewer blocks if it is large.
+Model small_backbone(const Model& model) {
+  constexpr int64_t kMostTokens = 256;
+  constexpr int64_t kMostParameters = 20'000'000;
+  ModelShape shape = model.shape();
+  shape.vocab = std::min(shape.vocab, kMostTokens);
+  shape.end_token = static_cast<Token>(shape.end_token % shape.vocab);
+  std::optional<Model> smallest;
+  for (;; shape.blocks = (shape.blocks + 1) / 2) {
+    Model candidate(shape, model.seed(), model.backbone(), {});
+    Graph graph;
+    try {
+      candidate.apply(graph, 1, 1);
+    } catch (const SettingError&) {
+      if (!smallest) throw;
+      return *smallest;  // Its options name a block that is gone.
+    }
+    smallest = candidate;
+    int64_t parameters = 0;
+    for (const Value parameter : graph.leaves(Leaf::Kind::kParameter)) parameters += parameter.size();
+    if (parameters <= kMostParameters || shape.blocks <= 2) return candidate;
+  }
+}
+
+/// The keys in these top-level sections.
+Settings keys_in(const Settings& settings, const std::set<std::string>& sections) {
   Settings::Map kept = settings.values();
-  std::erase_if(kept, [](const auto& entry) {
-    return !entry.first.starts_with("memory.") && !entry.first.starts_with("model.") &&
-           !entry.first.starts_with("data.");
-  });
+  std::erase_if(kept,
+                [&](const auto& entry) { return !sections.contains(entry.first.substr(0, entry.first.find('.'))); });
   return Settings(kept);
+}
+
+/// Gives a failure the key and the name of the plugins in these sections.
+void blame(const RunSpec& spec, const std::vector<std::string>& sections, const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const SettingError&) {
+    throw;
+  } catch (const Error& error) {
+    const std::string key = sections.at(0) + ".plugin";
+    const std::string names = sections.size() == 1 ? spec.settings.text(key) : memory_names(spec.settings);
+    throw SettingError(key, fmt::format("the plugin '{}' fails the causality check: {}", names, error.what()));
+  }
 }
 
 std::unique_ptr<Device> open_checking_device(DeviceKind fallback) {
@@ -102,21 +150,27 @@ std::unique_ptr<Device> open_checking_device(DeviceKind fallback) {
 
 }  // namespace
 
-void check_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device) {
+void check_memories_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device) {
   Model model = make_model(spec, registry, text.corpus.vocab, text.corpus.end_token);
-  const int64_t time = std::min(model.shape().context, kLongestSequence);
+  LonePlugin::Options options{LonePlugin::Subject::kMemories, 2, std::min(model.shape().context, kLongestSequence)};
   const Text sample = sample_of(text.corpus);
-  const auto require_no_peek = [&](LoneMemory& memory) {
-    require_unchanged_past(memory, sample, model.shape(), time);
-    memory.randomise(-1);  // Opens what a ReLU shut the first time.
-    require_unchanged_past(memory, sample, model.shape(), time);
-  };
-  std::optional<LoneMemory> memory(std::in_place, model, device, LoneMemory::Options{.batch = 2, .time = time});
+  std::optional<LonePlugin> memories(std::in_place, model, device, options);
   compute_saved_blindly(model, text, sample);
-  require_no_peek(*memory);
-  if (memory->forward().hash_numbers.empty()) return;
-  require_no_peek(
-      memory.emplace(model, device, LoneMemory::Options{.batch = 2, .time = time, .hashes_on_device = true}));
+  require_no_peek(*memories, sample, text.corpus.vocab, options.time);
+  if (memories->forward().hash_numbers.empty()) return;
+  options.hashes_on_device = true;
+  require_no_peek(memories.emplace(model, device, options), sample, text.corpus.vocab, options.time);
+}
+
+void check_backbone_causality(const RunSpec& spec, const Registry& registry, const Corpus& corpus, Device& device) {
+  constexpr int64_t kLongestForBackbone = 32;
+  constexpr float kRounding = 1e-5F;  // A library may sum a row otherwise when an expert has more rows.
+  Model model = small_backbone(make_model(spec, registry, corpus.vocab, corpus.end_token));
+  const int64_t time = std::min(model.shape().context, kLongestForBackbone);
+  Text sample = sample_of(corpus);
+  for (Token& token : sample) token = static_cast<Token>(token % model.shape().vocab);
+  LonePlugin backbone(model, device, {LonePlugin::Subject::kBackbone, 2, time});
+  require_no_peek(backbone, sample, model.shape().vocab, time, kRounding);
 }
 
 void require_causality_without_data(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token,
@@ -127,28 +181,25 @@ void require_causality_without_data(const RunSpec& spec, const Registry& registr
   tokens.back() = end_token;
   const Corpus corpus{.vocab = vocab, .end_token = end_token, .train = {tokens}, .validation = {tokens}};
   try {
-    check_causality(spec, registry, {corpus, [](Token token) { return std::to_string(token); }},
-                    *open_checking_device(fallback));
-  } catch (const Error& error) {
-    throw Error(fmt::format("the plugin '{}' fails the causality check: {}", spec.settings.text("memory.plugin"),
-                            error.what()));
+    CausalityCheck(registry, fallback).require(spec, {corpus, [](Token token) { return std::to_string(token); }});
+  } catch (const SettingError& error) {
+    throw Error(error.what());
   }
 }
 
-void CausalityCheck::require(const RunSpec& spec, const Corpus& corpus) {
-  const LoadedPlugin* plugin = plugin_of(registry_, spec.settings, "memory");
-  const Settings configuration = memory_configuration(spec.settings);
-  if (plugin == nullptr || std::ranges::count(passed_, configuration) > 0) return;
+void CausalityCheck::require(const RunSpec& spec, const Corpus& corpus) { require(spec, training_text(corpus)); }
+
+void CausalityCheck::require(const RunSpec& spec, const TrainingText& text) {
   if (!device_) device_ = open_checking_device(fallback_);
-  try {
-    check_causality(spec, registry_, training_text(corpus), *device_);
-  } catch (const SettingError&) {
-    throw;
-  } catch (const Error& error) {
-    throw SettingError("memory.plugin",
-                       fmt::format("the plugin '{}' fails the causality check: {}", plugin->name, error.what()));
-  }
-  passed_.push_back(configuration);
+  const auto once = [&](const Settings& keys, const std::vector<std::string>& sections, const auto& check) {
+    if (sections.empty() || std::ranges::count(passed_, keys) > 0) return;
+    blame(spec, sections, check);
+    passed_.push_back(keys);
+  };
+  once(keys_in(spec.settings, {"model"}), {"model"},
+       [&] { check_backbone_causality(spec, registry_, text.corpus, *device_); });
+  once(keys_in(spec.settings, {"data", "model", "memory", "memories"}), memory_sections(spec.settings.values()),
+       [&] { check_memories_causality(spec, registry_, text, *device_); });
 }
 
 }  // namespace memgrid

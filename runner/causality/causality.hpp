@@ -8,15 +8,16 @@
 
 namespace memgrid {
 
-/// Refuses a memory that sees what the model is asked to predict: a later token, another sequence of the batch, or
-/// the validation text. It would win every sweep. The check takes milliseconds, whatever the size of the tables.
+/// Refuses a backbone or a memory that sees what the model is asked to predict: a later token, another sequence of the
+/// batch, or the validation text. It would win every sweep. The check's cost does not grow with the tables.
 class CausalityCheck {
  public:
   /// It computes on the CPU, or on `fallback` in a build without the CPU's back end.
   CausalityCheck(const Registry& registry, DeviceKind fallback) : registry_(registry), fallback_(fallback) {}
 
-  /// Throws SettingError. It returns at once for no memory, and for a memory and model that have already passed.
+  /// Throws SettingError. It returns at once for a model and memories that have already passed.
   void require(const RunSpec& spec, const Corpus& corpus);
+  void require(const RunSpec& spec, const TrainingText& text);
 
  private:
   const Registry& registry_;
@@ -29,7 +30,8 @@ class CausalityCheck {
 void require_causality_without_data(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token,
                                     DeviceKind fallback);
 
-/// The check itself. Throws an Error that says what the run's memory saw.
-void check_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device);
+// Its two halves. Each throws an Error that says what was seen.
+void check_memories_causality(const RunSpec& spec, const Registry& registry, const TrainingText& text, Device& device);
+void check_backbone_causality(const RunSpec& spec, const Registry& registry, const Corpus& corpus, Device& device);
 
 }  // namespace memgrid

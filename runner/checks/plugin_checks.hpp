@@ -12,6 +12,12 @@ namespace memgrid {
 /// Of the memory alone: its rows, causality, gradients and cached generation, and the GPU's agreement.
 std::vector<Check> memory_checks(const Trial& trial);
 
+/// The like of the backbone alone, and that it offers and uses the usual sites.
+std::vector<Check> backbone_checks(const Trial& trial);
+
+/// That it gives a positive number of steps, and the same each time.
+std::vector<Check> budget_checks(const Trial& trial);
+
 /// Of whole steps: that the loss falls, repeats, resumes from a file, and is the same on a GPU.
 std::vector<Check> training_checks(const Trial& trial);
 

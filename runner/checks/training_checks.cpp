@@ -104,7 +104,20 @@ std::string check_training_on_gpu(const Trial& trial) {
   return fmt::format("losses within {:.1g} of the CPU's", gap);
 }
 
+/// A resumed run plans its steps again, and its schedule would jump if their number changed.
+std::string check_steps(const Trial& trial) {
+  const auto steps = [&] { return plan_run(trial.spec, trial.registry, trial.corpus, trial.device->kind()).steps; };
+  const int64_t first = steps();
+  if (const int64_t second = steps(); second != first)
+    throw Error(fmt::format("it gives {} steps and then {} for the same run", first, second));
+  return fmt::format("{}, the same each time", first);
+}
+
 }  // namespace
+
+std::vector<Check> budget_checks(const Trial& trial) {
+  return {{"steps", [&] { return check_steps(trial); }}};
+}
 
 std::vector<Check> training_checks(const Trial& trial) {
   return {{"training", [&] { return check_learning(trial); }},

@@ -40,6 +40,7 @@ void add_plain_table(MemoryContext& model) {
 Settings::Map trial_settings(const LoadedPlugin& plugin, Settings::Map changes) {
   const auto* optimiser = std::get_if<Optimiser>(&plugin.factory);
   if (plugin.kind() == PluginKind::kMemory) changes["memory.plugin"] = plugin.name;
+  if (plugin.kind() == PluginKind::kModel) changes["model.plugin"] = plugin.name;
   if (plugin.kind() == PluginKind::kBudget) changes["budget.plugin"] = plugin.name;
   if (plugin.kind() == PluginKind::kCorpus) changes["data.plugin"] = plugin.name;
   if (optimiser != nullptr) changes[optimiser->sparse ? "optim.tables.plugin" : "optim.matrices.plugin"] = plugin.name;
@@ -55,7 +56,8 @@ Settings::Map trial_settings(const LoadedPlugin& plugin, Settings::Map changes) 
   return changes;
 }
 
-Trial::Trial(const Registry& plugins, const LoadedPlugin& plugin, const Settings::Map& changes) : registry(plugins) {
+Trial::Trial(const Registry& plugins, const LoadedPlugin& plugin, const Settings::Map& changes)
+    : kind(plugin.kind()), registry(plugins) {
   Settings::Map settings = trial_settings(plugin, changes);
   if (plugin.kind() == PluginKind::kOptimiser && settings.emplace("memory.plugin", kPlainTable).second)
     registry.add({.name = kPlainTable, .factory = Memory{add_plain_table}});

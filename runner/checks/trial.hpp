@@ -17,6 +17,7 @@ struct Trial {
   bool is_made_up() const;
   TrainingText text() const;
 
+  PluginKind kind;
   Registry registry;
   RunSpec spec;
   Corpus corpus;

@@ -139,6 +139,11 @@ Value Graph::once(const std::string& key, const std::function<Value()>& make) {
   return found != made_.end() ? found->second : made_.emplace(key, make()).first->second;
 }
 
+Value offer(const Probe& probe) {
+  const auto& listener = probe.value.graph().options().on_probe;
+  return listener ? listener(probe) : probe.value;
+}
+
 int64_t count_multiply_adds(const Graph& graph, const Values& outputs) {
   constexpr double kMostMultiplyAdds = 1e18;  // Six times this still fits 64 bits.
   double estimate = 0;

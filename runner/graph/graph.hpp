@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/probe.hpp"
 #include "graph/tensor_type.hpp"
 
 namespace memgrid {
@@ -56,8 +57,8 @@ struct GraphOptions {
   bool hashes_on_device = false;
   /// When positive the graph generates: it takes one position a run, and its ops cache up to this many.
   int64_t cached_positions = 0;
-  /// Called for each probe(); what it returns takes the value's place.
-  std::function<Value(const std::string& name, Value)> on_probe;
+  /// Called for each activation that is offered; what it returns takes its place.
+  std::function<Value(const Probe&)> on_probe;
 };
 
 /// A computation as data. Nodes run in the order in which they were added.

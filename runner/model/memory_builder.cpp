@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "graph/model_ops.hpp"
+#include "model/logging.hpp"
+#include "support/hash.hpp"
 
 namespace memgrid {
 namespace {
@@ -19,34 +22,56 @@ void require_order(int64_t order) {
 
 }  // namespace
 
-MemoryBuilder::MemoryBuilder(Model& model, Forward& forward) : model_(model), forward_(forward) {
-  if (model.memory_ == nullptr) return;
-  run_plugin("memory", *model.memory_, [&] { std::get<Memory>(model.memory_->factory).build(*this); });
+MemoryBuilder::MemoryBuilder(Model& model, Forward& forward, size_t index)
+    : model_(model), forward_(forward), index_(index) {
+  run_plugin(configured(), [&] { std::get<Memory>(configured().plugin->factory).build(*this); });
 }
 
-Value MemoryBuilder::before_block(int64_t block, Value h) {
-  if (!recalls_.contains(block)) return h;
-  Value sum;
-  run_plugin("memory", *model_.memory_, [&] {
-    for (auto [entry, end] = recalls_.equal_range(block); entry != end; ++entry) {
-      const Value recalled = entry->second(h);
-      if (recalled.shape() != h.shape()) {
-        throw Error(fmt::format("it adds {} to a stream of {}", shape_text(recalled.shape()), shape_text(h.shape())));
+Value MemoryBuilder::apply_hooks(Site site, Value x) {
+  const auto hooks = hooks_.extract(site);
+  if (!hooks) return x;
+  run_plugin(configured(), [&] {
+    Value added;
+    const auto add_up = [&] {
+      if (added) x = x + std::exchange(added, {});
+    };
+    for (const auto& [function, adds] : hooks.mapped()) {
+      if (!adds) add_up();
+      const Value result = function(x);
+      if (result.shape() != x.shape() || type_of(result).type == Type::kIndex) {
+        throw Error(fmt::format("it gives {} at the site {}, which needs numbers {}", shape_text(result.shape()),
+                                to_string(site), shape_text(x.shape())));
       }
-      sum = sum ? sum + recalled : recalled;
+      if (adds) {
+        added = added ? added + result : result;
+      } else {
+        x = cast(result, type_of(x).type);  // A stream in f32 must not turn into bf16.
+      }
     }
+    add_up();
   });
-  return h + probe(fmt::format("block.{}.memory", block), sum);
+  return x;
+}
+
+std::optional<Site> MemoryBuilder::unused_site() const {
+  return hooks_.empty() ? std::nullopt : std::optional(hooks_.begin()->first);
+}
+
+// Two memories of one plugin would otherwise share their hashes' collisions.
+int64_t MemoryBuilder::seed() const {
+  constexpr int kSeedBits = 32;
+  if (configured().section == "memory") return model_.seed_;
+  return model_.seed_ ^ static_cast<int64_t>(hash_bytes(configured().section) >> (kSeedBits + 1) << kSeedBits);
 }
 
 Value MemoryBuilder::parameter(const std::string& name, const Shape& shape, Role role, Init init) {
-  return forward_.tokens.graph().parameter("memory." + name, shape, role, init);
+  return forward_.tokens.graph().parameter(full_name(name), shape, role, init);
 }
 
 Value MemoryBuilder::rows(int64_t order, int64_t count, int64_t limit, RowFunction function) {
   require_order(order);
   const Value input = forward_.tokens.graph().input(type_of(forward_.tokens).with_width(count), limit);
-  forward_.row_inputs.push_back({input, order, limit, std::move(function)});
+  forward_.row_inputs.push_back({input, order, limit, std::move(function), index_});
   return input;
 }
 
@@ -56,7 +81,7 @@ Value MemoryBuilder::hashed_rows(const NgramHash& hash, Saved multipliers, Saved
   Graph& graph = forward_.tokens.graph();
   const auto declare = [&](const char* name, const Saved& numbers, int64_t count) {
     if (!numbers) return Value();
-    forward_.hash_numbers.push_back({name, numbers, graph.cache({{count}, Type::kIndex})});
+    forward_.hash_numbers.push_back({name, numbers, graph.cache({{count}, Type::kIndex}), index_});
     return forward_.hash_numbers.back().cache;
   };
   const auto tables = std::make_shared<const Counts>(describe_tables(hash));
@@ -76,14 +101,26 @@ Value MemoryBuilder::hashed_rows(const NgramHash& hash, Saved multipliers, Saved
 }
 
 Saved MemoryBuilder::saved(const std::string& name, std::function<Counts(const TrainingText&)> compute) {
-  const SavedNumbers fresh{std::make_shared<Counts>(), std::move(compute)};
-  return model_.saved_.try_emplace("memory." + name, fresh).first->second.numbers;
+  const SavedNumbers fresh{std::make_shared<Counts>(), std::move(compute), index_};
+  return model_.saved_.try_emplace(full_name(name), fresh).first->second.numbers;
 }
 
 void MemoryBuilder::add_before_block(int64_t block, std::function<Value(Value h)> recall) {
   if (block < 0 || block >= blocks())
     throw Error(fmt::format("there is no block {}; the model has {}", block, blocks()));
-  recalls_.emplace(block, std::move(recall));
+  add_at(sites::Stream{block}, std::move(recall));
 }
+
+void MemoryBuilder::at(Site site, std::function<Value(Value x)> hook) {
+  hooks_[site].push_back({std::move(hook), false});
+}
+
+void MemoryBuilder::add_at(Site site, std::function<Value(Value x)> addend) {
+  hooks_[site].push_back({std::move(addend), true});
+}
+
+void MemoryBuilder::add_loss(const std::string& name, Value term) { add_loss_term(forward_, full_name(name), term); }
+
+void MemoryBuilder::log(const std::string& name, Value numbers) { add_logged(forward_, full_name(name), numbers); }
 
 }  // namespace memgrid

@@ -2,41 +2,90 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "memgrid/ngram.hpp"
+#include "model/backbone_builder.hpp"
 
 namespace memgrid {
+namespace {
+
+/// Its key is in full already.
+class AttributedError : public SettingError {
+ public:
+  using SettingError::SettingError;
+};
+
+}  // namespace
 
 ModelShape model_shape(const Settings& settings, int64_t vocab, Token end_token) {
-  constexpr int64_t kHead = 64;
-  ModelShape shape{vocab,
-                   end_token,
-                   settings.count("model.width"),
-                   settings.count("model.blocks"),
-                   settings.count("model.context"),
-                   settings.count("model.hidden"),
-                   settings.text("model.ffn") == "swiglu"};
-  if (shape.width % kHead != 0) {
-    throw SettingError("model.width",
-                       fmt::format("must be a multiple of {}, the width of a head, not {}", kHead, shape.width));
-  }
-  if (shape.blocks == 0) shape.blocks = shape.width / kHead;
-  if (shape.hidden == 0) shape.hidden = shape.swiglu ? (shape.width + 2) / 3 * 8 : 4 * shape.width;
+  constexpr int64_t kWidthPerBlock = 64;
+  ModelShape shape{vocab, end_token, settings.count("model.width"), settings.count("model.blocks"),
+                   settings.count("model.context")};
+  if (shape.blocks == 0) shape.blocks = shape.width / kWidthPerBlock;
   return shape;
+}
+
+std::string to_string(Site site) {
+  constexpr std::array kNames{"Embedding",         "Stream", "AttentionValues", "AttentionOutput", "FeedForwardHidden",
+                              "FeedForwardOutput", "Logits"};
+  const bool has_block = site.kind != Site::Kind::kEmbedding && site.kind != Site::Kind::kLogits;
+  return fmt::format("{}{{{}}}", kNames.at(static_cast<size_t>(site.kind)),
+                     has_block ? std::to_string(site.block) : "");
 }
 
 void run_plugin(const std::string& section, const Plugin& plugin, const std::function<void()>& code) {
   try {
     code();
+  } catch (const AttributedError&) {
+    throw;
   } catch (const SettingError& error) {
-    throw SettingError(section + '.' + error.key(), error.what());
+    throw AttributedError(section + '.' + error.key(), error.what());
   } catch (const OutOfMemory&) {
     throw;
   } catch (const std::exception& error) {
-    throw SettingError(section + ".plugin", fmt::format("the plugin '{}' failed: {}", plugin.name, error.what()));
+    throw AttributedError(section + ".plugin", fmt::format("the plugin '{}' failed: {}", plugin.name, error.what()));
   } catch (...) {
-    throw SettingError(section + ".plugin",
-                       fmt::format("the plugin '{}' threw something that is no exception", plugin.name));
+    throw AttributedError(section + ".plugin",
+                          fmt::format("the plugin '{}' threw something that is no exception", plugin.name));
   }
+}
+
+Forward Model::apply(Graph& graph, int64_t batch, int64_t time) {
+  const auto build = [&](ModelContext& context) {
+    const Value logits = std::get<Backbone>(backbone_.plugin->factory).build(context);
+    if (const Shape wanted{batch, time, shape_.vocab}; logits.shape() != wanted)
+      throw Error(fmt::format("its logits are {}, and must be {}", shape_text(logits.shape()), shape_text(wanted)));
+    return logits;
+  };
+  return apply_with(build, graph, batch, time);
+}
+
+Forward Model::apply_with(const std::function<Value(ModelContext&)>& build, Graph& graph, int64_t batch, int64_t time) {
+  Forward forward{.tokens = graph.input({{batch, time, 1}, Type::kIndex}, shape_.vocab)};
+  BackboneBuilder builder(*this, forward);
+  run_plugin(backbone_, [&] { forward.logits = build(builder); });
+  builder.finish();
+  return forward;
+}
+
+const DeclaredSite& Model::site(Site site) const {
+  const auto found = std::ranges::find(sites_, site, &std::pair<Site, DeclaredSite>::first);
+  if (found != sites_.end()) return found->second;
+  throw Error(fmt::format("this needs the site {}, which the model '{}' does not offer", to_string(site),
+                          backbone_.plugin->name));
+}
+
+Component Model::component_of(const std::string& parameter) const {
+  const auto found = components_.find(parameter);
+  return found == components_.end() ? Component::kOther : found->second;
+}
+
+Values Model::trained_parameters(Graph& graph) const {
+  Values parameters = graph.leaves(Leaf::Kind::kParameter);
+  std::erase_if(parameters, [&](Value parameter) { return buffers_.contains(graph.leaf(parameter)->name); });
+  return parameters;
 }
 
 Counts Model::rows_of(const RowInput& input, std::span<const Tokens> sequences, int64_t first) const {
@@ -44,7 +93,7 @@ Counts Model::rows_of(const RowInput& input, std::span<const Tokens> sequences, 
   const int64_t count = input.rows.width();
   Counts rows(input.rows.size(), -1);
   std::vector<Token> ngram(input.order);
-  run_plugin("memory", *memory_, [&] {
+  run_plugin(memories_[input.memory], [&] {
     for (int64_t s = 0; s < std::ssize(sequences); ++s) {
       for (int64_t t = 0; t < time && first + t < std::ssize(sequences[s]); ++t) {
         read_ngram(sequences[s], first + t, shape_.end_token, ngram);
@@ -71,10 +120,11 @@ void Model::feed(Program& program, const Forward& forward, std::span<const Token
     }
   }
   program.set(forward.tokens, tokens);
-  for (const auto& [name, numbers, cache] : forward.hash_numbers) {
+  for (const auto& [name, numbers, cache, memory] : forward.hash_numbers) {
     if (std::ssize(*numbers) != cache.size()) {
-      throw SettingError("memory.plugin", fmt::format("hashed_rows: it needs {} numbers for its {}, and has {}",
-                                                      cache.size(), name, numbers->size()));
+      throw SettingError(
+          memories_[memory].section + ".plugin",
+          fmt::format("hashed_rows: it needs {} numbers for its {}, and has {}", cache.size(), name, numbers->size()));
     }
     program.keep(cache, *numbers);
   }
@@ -87,7 +137,7 @@ void Model::feed(Program& program, const Forward& forward, std::span<const Token
 
 void Model::compute_saved(const TrainingText& text) {
   for (auto& entry : saved_) {
-    run_plugin("memory", *memory_, [&] { *entry.second.numbers = entry.second.compute(text); });
+    run_plugin(memories_[entry.second.memory], [&] { *entry.second.numbers = entry.second.compute(text); });
   }
 }
 

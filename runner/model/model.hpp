@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <set>
 
 #include "graph/program.hpp"
 #include "memgrid/plugin.hpp"
@@ -14,12 +14,17 @@ struct ModelShape {
   int64_t width = 0;
   int64_t blocks = 0;
   int64_t context = 0;
-  int64_t hidden = 0;
-  bool swiglu = true;
 };
 
-/// From a run's settings. Throws SettingError.
+/// From a run's settings.
 ModelShape model_shape(const Settings& settings, int64_t vocab, Token end_token);
+
+/// A plugin with the keys of the section that names it, such as "memory". The plugin must outlive it.
+struct ConfiguredPlugin {
+  std::string section;
+  const Plugin* plugin;
+  Settings settings;
+};
 
 /// An input of table rows, which the host computes from the tokens.
 struct RowInput {
@@ -27,6 +32,7 @@ struct RowInput {
   int64_t order;
   int64_t limit;
   RowFunction function;
+  size_t memory;  ///< Its place among the model's memories.
 };
 
 /// Numbers that the built-in hash needs, and their place on the device.
@@ -34,6 +40,13 @@ struct HashNumbers {
   const char* name;
   Saved numbers;
   Value cache;
+  size_t memory;
+};
+
+struct BufferUpdate {
+  Value buffer;
+  Value statistic;
+  std::function<Value(Value buffer, Value statistic)> rule;
 };
 
 /// One application of the model in a graph.
@@ -42,30 +55,39 @@ struct Forward {
   std::vector<RowInput> row_inputs;
   Value logits;  ///< [batch, time, vocab]
   std::vector<HashNumbers> hash_numbers;
+  Values loss_terms;                    ///< Each [1]. They are among the logged values too.
+  std::map<std::string, Value> logged;  ///< Each [N].
+  std::vector<BufferUpdate> buffer_updates;
 };
 
 /// Numbers that a memory computes before training, and that are saved with the model.
 struct SavedNumbers {
   std::shared_ptr<Counts> numbers;
   std::function<Counts(const TrainingText&)> compute;
+  size_t memory;
 };
 
-/// The description of a Transformer and its memory. The numbers are in a TensorStore.
-///
-/// Its probes are "embedding", and for each block N "block.N.memory" (what a memory adds before it),
-/// "block.N.attention", "block.N.ffn.hidden", "block.N.ffn" and "block.N.residual" (the stream after it).
-/// A memory's look-up in a parameter P is "read.P".
+struct DeclaredSite {
+  int64_t width;
+  std::string matrix, gain;  ///< The names of its SiteWeights, or empty.
+};
+
+/// The description of a backbone joined with its memories. The numbers are in a TensorStore.
 class Model {
  public:
-  /// `memory` is null for none, and must outlive the model.
-  Model(const ModelShape& shape, int64_t seed, const Plugin* memory, Settings memory_settings)
-      : shape_(shape), seed_(seed), memory_(memory), memory_settings_(std::move(memory_settings)) {}
+  /// At one site, the memories act in the order given.
+  Model(const ModelShape& shape, int64_t seed, ConfiguredPlugin backbone, std::vector<ConfiguredPlugin> memories)
+      : shape_(shape), seed_(seed), backbone_(std::move(backbone)), memories_(std::move(memories)) {}
 
   const ModelShape& shape() const { return shape_; }
   int64_t seed() const { return seed_; }
+  const ConfiguredPlugin& backbone() const { return backbone_; }
+  const std::vector<ConfiguredPlugin>& memories() const { return memories_; }
 
   /// Adds the forward pass to a graph. Throws SettingError, with the full key.
   Forward apply(Graph& graph, int64_t batch, int64_t time);
+  /// The same with other code in the backbone's place, for checks. Its result need not be logits.
+  Forward apply_with(const std::function<Value(ModelContext&)>& build, Graph& graph, int64_t batch, int64_t time);
 
   /// Sets a forward pass's inputs to the positions of each sequence from `first` on.
   /// Positions past a sequence's end, and sequences past the last, are padding.
@@ -73,21 +95,41 @@ class Model {
   /// The indices that feed() gives one input.
   Counts rows_of(const RowInput& input, std::span<const Tokens> sequences, int64_t first = 0) const;
 
-  /// By name. Known after apply(), and to be filled before feed().
+  // These are known after apply().
+
+  /// By name. They are to be filled before feed().
   const std::map<std::string, SavedNumbers>& saved() const { return saved_; }
   void compute_saved(const TrainingText& text);
+  /// In the order of the computation.
+  const std::vector<std::pair<Site, DeclaredSite>>& sites() const { return sites_; }
+  /// Throws an Error that names the backbone if it lacks the site.
+  const DeclaredSite& site(Site site) const;
+  Component component_of(const std::string& parameter) const;
+  /// The graph's parameters without the buffers.
+  Values trained_parameters(Graph& graph) const;
 
  private:
+  friend class BackboneBuilder;
   friend class MemoryBuilder;
 
   ModelShape shape_;
   int64_t seed_;
-  const Plugin* memory_;
-  Settings memory_settings_;
+  ConfiguredPlugin backbone_;
+  std::vector<ConfiguredPlugin> memories_;
   std::map<std::string, SavedNumbers> saved_;
+  std::vector<std::pair<Site, DeclaredSite>> sites_;
+  std::map<std::string, Component> components_;
+  std::set<std::string> buffers_;
 };
 
+/// As plugins spell it, such as "Stream{2}".
+std::string to_string(Site site);
+
 /// Runs a plugin's code. What it throws gets the section's name in its key, or else the plugin's name in its message.
+/// An error that a nested call has already named passes through.
 void run_plugin(const std::string& section, const Plugin& plugin, const std::function<void()>& code);
+inline void run_plugin(const ConfiguredPlugin& configured, const std::function<void()>& code) {
+  run_plugin(configured.section, *configured.plugin, code);
+}
 
 }  // namespace memgrid

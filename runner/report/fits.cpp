@@ -119,7 +119,9 @@ void fit_table_size(Summary& summary) {
   std::vector<bool> fitted(summary.grid.axes.size());
   for (size_t axis = 0; axis < summary.grid.axes.size(); ++axis) {
     const GridAxis& along = summary.grid.axes[axis];
-    const auto of_memory = [&](size_t i) { return summary.grid.axes[i].key.starts_with("memory."); };
+    const auto of_memory = [&](size_t i) {
+      return summary.grid.axes[i].key.starts_with("memory.") || further_memory_of(summary.grid.axes[i].key);
+    };
     const auto constant = [&](size_t i) { return summary.grid.axes[i].values.size() < 2; };
     // A model that grows with its table would lend the table its own gain.
     const bool alone = std::ranges::all_of(along.followers, [&](size_t i) { return of_memory(i) || constant(i); });

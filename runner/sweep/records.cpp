@@ -35,6 +35,7 @@ void add_result(Json& json, const RunResult& result) {
   json["metrics_hash"] = result.metrics_hash;
   json["weights_hash"] = result.weights_hash;
   json["blow_up"] = result.blow_up;
+  if (!result.logged.empty()) json["logged"] = json_of(result.logged);
   json["changed_on_resuming"] = result.changed_on_resuming;
 }
 
@@ -65,6 +66,7 @@ RunResult result_of(const Json& json) {
           .metrics_hash = json.value("metrics_hash", ""),
           .weights_hash = json.value("weights_hash", ""),
           .blow_up = json.value("blow_up", ""),
+          .logged = logged_from_json(json.value("logged", Json::object())),
           .changed_on_resuming = json.value("changed_on_resuming", std::vector<std::string>())};
 }
 

@@ -21,16 +21,17 @@ std::string spell_for_id(const Option& option, const Setting& value) {
   return fmt::format("{}:{}", text->size(), *text);
 }
 
-bool lacks_memory(const Settings& settings) { return settings.text("memory.plugin") == "none"; }
+/// Ids older than model plugins do not mention it.
+bool is_implied(const LoadedPlugin& plugin) { return plugin.name == kDefaultBackbone && plugin.version == 1; }
 
 }  // namespace
 
 std::vector<const LoadedPlugin*> plugins_in_use(const Registry& registry, const Settings& settings) {
   std::vector<const LoadedPlugin*> plugins;
-  for (const PluginSection& section : plugin_sections()) {
-    const std::string key = section.name + ".plugin";
-    if (lacks_memory(settings) && (section.kind == PluginKind::kMemory || serves_only_tables(key))) continue;
-    plugins.push_back(&registry.plugins().at(settings.text(key)));
+  const bool has_tables = has_memory(settings);
+  for (const PluginSection& section : plugin_sections(settings.values())) {
+    const LoadedPlugin* plugin = plugin_of(registry, settings, section.name);
+    if (plugin != nullptr && (has_tables || !serves_only_tables(section.name + ".plugin"))) plugins.push_back(plugin);
   }
   return plugins;
 }
@@ -45,7 +46,7 @@ std::string run_identity(const Registry& registry, const Schema& schema, const S
                          const Corpus& corpus) {
   std::vector<std::string> lines{"data " + corpus.fingerprint};
   for (const LoadedPlugin* plugin : plugins_in_use(registry, settings)) {
-    lines.push_back(fmt::format("plugin {} {}", plugin->name, plugin->version));
+    if (!is_implied(*plugin)) lines.push_back(fmt::format("plugin {} {}", plugin->name, plugin->version));
   }
   for (const Option& option : schema) {
     if (!option.affects_result || option.name == "data.path") continue;

@@ -49,7 +49,7 @@ std::string list_candidates(const Store& store, const std::vector<std::string>& 
     list += "\n  " + printable(ids[i]);
     try {
       const RunSpec spec = read_stored_run(store.run_folder(ids[i])).spec;
-      list += printable(fmt::format("  memory.plugin={} seed={}", spec.settings.text("memory.plugin"), spec.seed));
+      list += printable(fmt::format("  memory.plugin={} seed={}", memory_names(spec.settings), spec.seed));
     } catch (const Error&) {
       list += "  (unreadable)";
     }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "train/logged.hpp"
 #include "train/numerics.hpp"
 #include "train/run_plan.hpp"
 
@@ -55,6 +56,7 @@ struct RunResult {
   std::string metrics_hash;
   std::string weights_hash;                      ///< Of the tensors' checksums.
   std::string blow_up;                           ///< How it blew up, if it did.
+  Logged logged;                                 ///< The means over the last tenth of the run.
   std::vector<std::string> changed_on_resuming;  ///< Such as "threads (1, 2)".
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <sstream>
@@ -18,6 +19,20 @@ std::string json_number(Real number) {
   return std::isfinite(number) ? fmt::format("{}", number) : "null";
 }
 
+/// Lists would swell the file and every checkpoint, so only every tenth step has them.
+std::string logged_member(const StepResult& result) {
+  constexpr int64_t kInterval = 10;
+  if (result.logged.empty() || result.step % kInterval != 1) return "";
+  std::vector<std::string> members;
+  for (const auto& [name, numbers] : result.logged) {
+    std::vector<std::string> texts(numbers.size());
+    std::ranges::transform(numbers, texts.begin(), json_number<float>);
+    const std::string list = fmt::format("{}", fmt::join(texts, ","));
+    members.push_back(fmt::format(R"("{}":{})", name, texts.size() == 1 ? list : '[' + list + ']'));
+  }
+  return fmt::format(R"(,"logged":{{{}}})", fmt::join(members, ","));
+}
+
 }  // namespace
 
 Metrics::Metrics(const fs::path& folder, const std::string& earlier, int64_t flops_per_step)
@@ -31,9 +46,22 @@ Metrics::Metrics(const fs::path& folder, const std::string& earlier, int64_t flo
 }
 
 void Metrics::add_step(const StepResult& result) {
-  add_line(fmt::format(R"({{"step":{},"flops":{},"loss":{},"lr":{},"grad_norm":{}}})", result.step,
+  add_line(fmt::format(R"({{"step":{},"flops":{},"loss":{},"lr":{},"grad_norm":{}{}}})", result.step,
                        static_cast<double>(result.step) * flops_per_step_, json_number(result.loss),
-                       static_cast<float>(result.rate), json_number(result.gradient_norm)));
+                       static_cast<float>(result.rate), json_number(result.gradient_norm), logged_member(result)));
+}
+
+Logged Metrics::final_logged() const {
+  constexpr int64_t kShare = 10;
+  const auto last = std::span(logged_).last((std::ssize(logged_) + kShare - 1) / kShare);
+  Logged means;
+  for (const Logged& step : last) {
+    for (const auto& [name, numbers] : step) {
+      means[name].resize(numbers.size());
+      for (size_t i = 0; i < numbers.size(); ++i) means[name][i] += numbers[i] / static_cast<float>(last.size());
+    }
+  }
+  return means;
 }
 
 void Metrics::add_validation(int64_t step, double nats_per_token, std::optional<double> nats_per_byte, int64_t tokens) {
@@ -65,6 +93,11 @@ void Metrics::take_in(const std::string& line) {
   for (const auto& [key, tag] : kTags) {
     if (fields.contains(key) && fields[key].is_number())
       board_.add_scalar(tag, fields["step"].get<int64_t>(), fields[key].get<double>());
+  }
+  if (!fields.contains("logged")) return;
+  logged_.push_back(logged_from_json(fields["logged"]));
+  for (const auto& [name, numbers] : logged_.back()) {
+    if (numbers.size() == 1) board_.add_scalar(name, fields["step"].get<int64_t>(), numbers[0]);
   }
 }
 

@@ -22,6 +22,8 @@ class Metrics {
   const std::string& text() const { return text_; }
   /// Each step's training loss.
   const std::vector<double>& losses() const { return losses_; }
+  /// The means of what the plugins have logged, over the last tenth of the run.
+  Logged final_logged() const;
 
  private:
   void add_line(const std::string& line);
@@ -31,6 +33,7 @@ class Metrics {
   TensorBoardWriter board_;
   std::string text_;
   std::vector<double> losses_;
+  std::vector<Logged> logged_;
   double flops_per_step_;
 };
 

@@ -12,14 +12,21 @@
 namespace memgrid {
 namespace {
 
-int64_t& share_of(ParameterCounts& counts, const Leaf& leaf) {
+int64_t& share_of(ParameterCounts& counts, const Model& model, const Leaf& leaf) {
   if (leaf.role == Role::kTable) return counts.tables;
-  if (leaf.name == "embedding") return counts.embedding;
-  if (!leaf.name.starts_with("block.") || leaf.name.ends_with(".gain")) return counts.other;
-  return leaf.name.find(".attention.") != std::string::npos ? counts.attention : counts.feed_forward;
+  switch (model.component_of(leaf.name)) {
+    case Component::kEmbedding:
+      return counts.embedding;
+    case Component::kAttention:
+      return counts.attention;
+    case Component::kFeedForward:
+      return counts.feed_forward;
+    default:
+      return counts.other;
+  }
 }
 
-void count_stored(Graph& graph, bool tables_on_host, RunPlan& plan) {
+void count_stored(const Model& model, Graph& graph, bool tables_on_host, RunPlan& plan) {
   for (const auto kind : {Leaf::Kind::kParameter, Leaf::Kind::kState}) {
     for (const Value value : graph.leaves(kind)) {
       const Leaf& leaf = *graph.leaf(value);
@@ -29,7 +36,7 @@ void count_stored(Graph& graph, bool tables_on_host, RunPlan& plan) {
       if (kind == Leaf::Kind::kState) continue;
       plan.weights_bytes += bytes;
       plan.parameters.total += value.size();
-      share_of(plan.parameters, leaf) += value.size();
+      share_of(plan.parameters, model, leaf) += value.size();
     }
   }
 }
@@ -64,7 +71,7 @@ RunPlan plan_run(const RunSpec& spec, const Registry& registry, const Corpus& co
   RunPlan plan{.flops_per_step = step.flops,
                .tokens_per_step = settings.count("train.batch") * settings.count("model.context"),
                .precision = execution.graph.compute == Type::kBf16 ? "bf16" : "f32"};
-  count_stored(step.graph, settings.text("memory.storage") != "device", plan);
+  count_stored(model, step.graph, settings.text("memory.storage") != "device", plan);
   plan.steps = count_steps(spec, registry, plan, device);
   plan.passes = count_passes(spec, corpus, plan.steps);
   plan.device_bytes += plan_memory(step.graph, step.outputs).arena_bytes + Evaluator::planned_bytes(model, execution);

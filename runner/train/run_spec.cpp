@@ -1,5 +1,9 @@
 #include "train/run_spec.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 namespace memgrid {
 namespace {
 
@@ -15,6 +19,11 @@ const LoadedPlugin* find_plugin(const Registry& registry, const PluginSection& s
   }
 }
 
+Option plugin_option(const PluginSection& section) {
+  return Option::text(section.name + ".plugin", section.default_plugin,
+                      fmt::format("the {} plugin", to_string(section.kind)));
+}
+
 void add_group_options(Schema& schema, const std::string& group, double lr_scale, double decay) {
   schema.push_back(Option::number("optim." + group + ".lr_scale", lr_scale, {0, 1e6}, "a factor on train.lr"));
   schema.push_back(Option::number("optim." + group + ".decay", decay, {0, 1e3}, "weight decay; never on vectors"));
@@ -22,22 +31,52 @@ void add_group_options(Schema& schema, const std::string& group, double lr_scale
 
 }  // namespace
 
-std::vector<PluginSection> plugin_sections() {
-  return {{"data", PluginKind::kCorpus, "shards"},           {"budget", PluginKind::kBudget, "flops"},
-          {"memory", PluginKind::kMemory, "none"},           {"optim.matrices", PluginKind::kOptimiser, "muon"},
-          {"optim.others", PluginKind::kOptimiser, "adamw"}, {"optim.tables", PluginKind::kOptimiser, "sparse_adamw"}};
+std::optional<std::string> further_memory_of(std::string_view key) {
+  constexpr std::string_view kPrefix = "memories.";
+  const size_t end =
+      key.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-", kPrefix.size());
+  if (!key.starts_with(kPrefix) || end == kPrefix.size() || end == std::string_view::npos || key[end] != '.') return {};
+  return std::string(key.substr(0, end));
+}
+
+std::vector<PluginSection> plugin_sections(const Settings::Map& values) {
+  std::vector<PluginSection> sections{{"data", PluginKind::kCorpus, "shards"},
+                                      {"budget", PluginKind::kBudget, "flops"},
+                                      {"model", PluginKind::kModel, kDefaultBackbone},
+                                      {"memory", PluginKind::kMemory, "none"},
+                                      {"optim.matrices", PluginKind::kOptimiser, "muon"},
+                                      {"optim.others", PluginKind::kOptimiser, "adamw"},
+                                      {"optim.tables", PluginKind::kOptimiser, "sparse_adamw"}};
+  for (const auto& [key, value] : values) {
+    const std::optional<std::string> section = further_memory_of(key);
+    if (section && key == *section + ".plugin") sections.push_back({*section, PluginKind::kMemory, "none"});
+  }
+  return sections;
+}
+
+std::vector<std::string> memory_sections(const Settings::Map& values) {
+  std::vector<std::string> names;
+  for (const PluginSection& section : plugin_sections(values)) {
+    const auto plugin = values.find(section.name + ".plugin");
+    if (section.kind == PluginKind::kMemory && plugin != values.end() && plugin->second != Setting("none"))
+      names.push_back(section.name);
+  }
+  return names;
+}
+
+std::string memory_names(const Settings& settings) {
+  std::vector<std::string> names = memory_sections(settings.values());
+  for (std::string& name : names) name = settings.text(name + ".plugin");
+  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, " + "));
 }
 
 Schema core_schema() {
   Schema schema{
       Option::number("data.max_passes", 1, {1e-9, 1e9}, "the most passes over the training tokens that a run may take")
           .outside_run_id(),
-      Option::count("model.width", 256, {64, 16384}, "the residual stream's width; a multiple of 64"),
+      Option::count("model.width", 256, {64, 16384}, "the residual stream's width"),
       Option::count("model.blocks", 0, {0, 256}, "the number of blocks; 0 means width / 64"),
       Option::count("model.context", 512, {1, 65536}, "the tokens in a sequence"),
-      Option::choice("model.ffn", {"swiglu", "relu"}, "the kind of feed-forward layer"),
-      Option::count("model.hidden", 0, {0, 131072},
-                    "the feed-forward width; 0 means 8/3 of the width for swiglu and 4 times it for relu"),
       Option::count("train.batch", 16, {1, 65536}, "the sequences in a step"),
       Option::count("train.accumulate", 0, {0, 256},
                     "the parts in which a step's batch is taken, to save memory; 0 lets the device choose"),
@@ -63,20 +102,22 @@ Schema core_schema() {
   add_group_options(schema, "matrices", 1, 0.1);
   add_group_options(schema, "others", 1, 0.1);
   add_group_options(schema, "tables", 5, 0);
-  for (const PluginSection& section : plugin_sections()) {
-    schema.push_back(Option::text(section.name + ".plugin", section.default_plugin,
-                                  "the " + std::string(to_string(section.kind)) + " plugin"));
-  }
+  for (const PluginSection& section : plugin_sections()) schema.push_back(plugin_option(section));
   return schema;
 }
 
 Schema run_schema(const Registry& registry, const Settings::Map& changes) {
   Schema schema = core_schema();
-  for (const PluginSection& section : plugin_sections()) {
+  for (const PluginSection& section : plugin_sections(changes)) {
+    if (further_memory_of(section.name + '.')) schema.push_back(plugin_option(section));
     const LoadedPlugin* plugin = find_plugin(registry, section, changes);
     if (plugin == nullptr) continue;
     for (Option option : plugin->options) {
       option.name = section.name + '.' + option.name;
+      if (std::ranges::count(schema, option.name, &Option::name) > 0) {
+        throw SettingError(section.name + ".plugin",
+                           fmt::format("the plugin '{}' declares {}, which exists already", plugin->name, option.name));
+      }
       schema.push_back(std::move(option));
     }
   }
@@ -88,7 +129,7 @@ RunSpec resolve_run(const Registry& registry, int64_t seed, const Settings::Map&
 }
 
 const LoadedPlugin* plugin_of(const Registry& registry, const Settings& settings, const std::string& section) {
-  for (const PluginSection& candidate : plugin_sections()) {
+  for (const PluginSection& candidate : plugin_sections(settings.values())) {
     if (candidate.name == section) return find_plugin(registry, candidate, settings.values());
   }
   throw Error("the section " + section + " takes no plugin");

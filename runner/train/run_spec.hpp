@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,13 +16,26 @@ struct RunSpec {
   double step_seconds = 0;  ///< As timed, for a budget of time. 0 until then.
 };
 
+inline constexpr const char* kDefaultBackbone = "transformer";
+
 /// A section whose key "plugin" names a plugin. That plugin's options are further keys of the section.
 struct PluginSection {
   std::string name;
   PluginKind kind;
   std::string default_plugin;  ///< For the memory this is "none", which is no plugin.
 };
-std::vector<PluginSection> plugin_sections();
+
+/// The sections of every run, and one for each further memory that has a key "memories.NAME.plugin" among `values`.
+std::vector<PluginSection> plugin_sections(const Settings::Map& values = {});
+
+/// "memories.NAME" for a key in such a section, and else nothing.
+std::optional<std::string> further_memory_of(std::string_view key);
+
+/// The sections that name a memory, in the order in which those act: "memory", and then the further ones by name.
+std::vector<std::string> memory_sections(const Settings::Map& values);
+inline bool has_memory(const Settings& settings) { return !memory_sections(settings.values()).empty(); }
+/// "engram + value_embedding", or "none".
+std::string memory_names(const Settings& settings);
 
 /// The keys that belong to no plugin, each section's "plugin" among them.
 Schema core_schema();

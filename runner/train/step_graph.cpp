@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/early_sorts.hpp"
@@ -45,11 +46,44 @@ std::vector<RowInput> take_prefetched(Forward& forward, const Prefetching& prefe
   return taken;
 }
 
+/// The mean in f32 of what `choose` gives for each micro-batch.
+Value mean_over(const std::vector<ScoredForward>& parts, const std::function<Value(const Forward&)>& choose) {
+  Value sum;
+  for (const Forward& part : parts) {
+    const Value own = cast(choose(part), Type::kF32);
+    sum = sum ? sum + own : own;
+  }
+  return parts.size() == 1 ? sum : sum * (1 / static_cast<double>(parts.size()));
+}
+
+void update_buffers(const Model& model, const std::vector<ScoredForward>& parts) {
+  run_plugin(model.backbone(), [&] {
+    Values results;  // All come first, so that no rule sees what another has changed.
+    for (size_t i = 0; i < parts[0].buffer_updates.size(); ++i) {
+      const Value statistic =
+          mean_over(parts, [&](const Forward& part) { return part.buffer_updates.at(i).statistic; });
+      results.push_back(parts[0].buffer_updates[i].rule(parts[0].buffer_updates[i].buffer, statistic));
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Value buffer = parts[0].buffer_updates[i].buffer;
+      if (results[i].shape() != buffer.shape()) {
+        throw Error(fmt::format("after_step: the rule gives {} for a buffer of {}", shape_text(results[i].shape()),
+                                shape_text(buffer.shape())));
+      }
+      moving_average(buffer, cast(results[i], Type::kF32), {}, 0, false);
+    }
+  });
+}
+
 }  // namespace
 
 Model make_model(const RunSpec& spec, const Registry& registry, int64_t vocab, Token end_token) {
-  return {model_shape(spec.settings, vocab, end_token), spec.seed, plugin_of(registry, spec.settings, "memory"),
-          spec.settings.section("memory")};
+  const auto configured = [&](const std::string& section) {
+    return ConfiguredPlugin{section, plugin_of(registry, spec.settings, section), spec.settings.section(section)};
+  };
+  std::vector<ConfiguredPlugin> memories;
+  std::ranges::transform(memory_sections(spec.settings.values()), std::back_inserter(memories), configured);
+  return {model_shape(spec.settings, vocab, end_token), spec.seed, configured("model"), std::move(memories)};
 }
 
 Execution choose_execution(const Settings& settings, DeviceKind device) {
@@ -90,10 +124,7 @@ ScoredForward add_scored_forward(Model& model, Graph& graph, int64_t batch, int6
 
 StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry, const Execution& execution,
                      bool keep_gradients)
-    : graph(execution.graph),
-      scalars(graph.input({{2}})),
-      log_row(graph.input({{1}, Type::kIndex})),
-      log(graph.cache({{kLogRows, 2}})) {
+    : graph(execution.graph), scalars(graph.input({{2}})), log_row(graph.input({{1}, Type::kIndex})) {
   const int64_t time = model.shape().context;
   const double weight = 1 / static_cast<double>(execution.parts * execution.part_batch * time);
   const Value seed = filled(graph, {execution.part_batch, time}, static_cast<float>(weight));
@@ -103,19 +134,27 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
     const int first_node = graph.node_count();
     parts.push_back(add_scored_forward(model, graph, execution.part_batch, time));
     losses.push_back(parts.back().losses);
+    Value objective = losses.back();
+    for (const Value term : parts.back().loss_terms) objective = objective + term;
     if (part == 0) {
-      const int64_t multiply_adds = count_multiply_adds(graph, losses);
+      const int64_t multiply_adds = count_multiply_adds(graph, {objective});
       if (__builtin_mul_overflow(6 * multiply_adds, execution.parts, &flops))
         throw SettingError("train.batch", "a step is past 2^63 FLOPs");
-      backward.emplace(graph.leaves(Leaf::Kind::kParameter));
+      backward.emplace(model.trained_parameters(graph));
     }
     if (execution.fuse) fuse_forward(graph, first_node);
-    backward->propagate(losses.back(), seed);
+    backward->propagate(objective, seed);
   }
   const Value loss = column_sums(row_sums(concatenate(losses))) * weight;
   const Updates updates =
       add_updates(graph, *backward, spec.settings, registry, columns(scalars, 0, 1), columns(scalars, 1, 1));
-  add_to_cache(log, {log_row, reshape(concatenate({loss, updates.gradient_norm}), {1, 2})});
+  update_buffers(model, parts);
+  Values row{loss, updates.gradient_norm};
+  for (const auto& entry : parts[0].logged)
+    row.push_back(mean_over(parts, [&](const Forward& part) { return part.logged.at(entry.first); }));
+  const Value numbers = reshape(concatenate(row), {1, -1});
+  log = graph.cache({{kLogRows, numbers.width()}});
+  add_to_cache(log, {log_row, numbers});
   for (const Trainable& parameter : keep_gradients ? updates.parameters : std::vector<Trainable>()) {
     outputs.push_back(parameter.gradient ? parameter.gradient
                                          : scatter_add(filled(graph, parameter.value.shape(), 0), parameter.sparse));

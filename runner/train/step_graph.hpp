@@ -29,7 +29,8 @@ ScoredForward add_scored_forward(Model& model, Graph& graph, int64_t batch, int6
 
 /// A whole training step as one graph: forward, backward, clipping and every update.
 struct StepGraph {
-  /// Each step leaves its loss and gradient norm in a row of `log`, so that the host need not wait for it.
+  /// Each step leaves its loss, its gradient norm and what the plugins log in a row of `log`, so that the host need not
+  /// wait for it.
   static constexpr int64_t kLogRows = 32;
 
   /// `keep_gradients` adds each parameter's dense gradient to the outputs, for checks.
@@ -40,7 +41,7 @@ struct StepGraph {
   std::vector<ScoredForward> parts;
   Value scalars;  ///< Input: the rate, and the step's number.
   Value log_row;  ///< Input.
-  Value log;      ///< A cache [kLogRows, 2], to be zeroed before its rows are used again.
+  Value log;      ///< A cache of kLogRows rows, to be zeroed before its rows are used again.
   std::map<std::string, Value> gradients;
   Prefetching prefetching;
   /// For each part, the inputs of rows that are set a step ahead. They are not among the part's own.

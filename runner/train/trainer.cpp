@@ -96,10 +96,15 @@ std::vector<StepResult> Trainer::collect() {
   const std::vector<float> log = program_.read(graph_.log);
   program_.set(graph_.log, std::vector<float>(log.size()));
   std::vector<StepResult> results;
-  for (size_t row = 0; collected_ < step_; ++row) {
+  for (auto next = log.begin(); collected_ < step_;) {
     ++collected_;
-    results.push_back(
-        {collected_, scheduled_rate(spec_.settings, collected_, plan_.steps), log[2 * row], log[2 * row + 1]});
+    StepResult result{collected_, scheduled_rate(spec_.settings, collected_, plan_.steps), next[0], next[1]};
+    next += 2;
+    for (const auto& [name, numbers] : graph_.parts[0].logged) {
+      result.logged[name].assign(next, next + numbers.size());
+      next += numbers.size();
+    }
+    results.push_back(std::move(result));
   }
   return results;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/batches.hpp"
+#include "train/logged.hpp"
 #include "train/run_plan.hpp"
 #include "train/step_graph.hpp"
 
@@ -11,6 +12,7 @@ struct StepResult {
   double rate;
   float loss;
   float gradient_norm;
+  Logged logged;
 };
 
 /// What a memory may learn from. The corpus must outlive it.

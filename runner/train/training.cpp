@@ -171,6 +171,7 @@ class Training {
     done.nats_per_byte = to_nats_per_byte(loss, corpus_);
     done.metrics_hash = to_hex(hash_bytes(metrics_.text()));
     done.blow_up = describe_blow_up(metrics_.losses(), loss);
+    done.logged = metrics_.final_logged();
     return done;
   }
 

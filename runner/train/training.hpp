@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include "train/logged.hpp"
 #include "train/run_plan.hpp"
 
 namespace memgrid {
@@ -15,6 +16,7 @@ namespace run_files {
 /// One object a line, in order of step, with no time in it, so that a resumed run writes the same bytes:
 /// {"step", "flops", "loss", "lr", "grad_norm"} for each step, where the loss is in nats per token, and
 /// {"step", "flops", "val_nats_per_token", "val_nats_per_byte", "val_tokens"} for each point of the curve.
+/// Steps 1, 11, 21 and so on also have "logged", if a plugin logs anything.
 /// The bytes' figure is null without a tokeniser. The curve scores only the start of the validation set.
 inline constexpr const char* kMetrics = "metrics.jsonl";
 /// The model, with its settings in the metadata.
@@ -62,6 +64,7 @@ struct TrainingOutcome {
   Provenance provenance;
   std::string metrics_hash;  ///< When done.
   std::string blow_up;       ///< How a run that is done blew up, if it did.
+  Logged logged;             ///< When done: the means over the last tenth of the run.
 };
 
 /// Trains a run in its folder, from the newest sound checkpoint there, or else from the start. The caller holds the

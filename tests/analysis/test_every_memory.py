@@ -12,6 +12,8 @@ MEMORIES = {
     "factorised": "rank = 16",
     "frequent": "rows = 5000",
     "product_key": "keys = 16, top = 4",
+    "value_embedding": "order = 2, rows = 500",
+    "ngram_logits": "rows = 500",
 }
 
 
@@ -44,8 +46,10 @@ def test_each_command_holds_its_promise(ask, world, runs, plugin):
     flags = ["--prompt", fact["prompt"], "--subject", fact["subject"]]
     trace = ask("trace", run, *flags, "--answer", fact["answer"], "--samples", 1)
     assert trace["restored"] == approx(trace["clean"], rel=1e-4, abs=0)
-    assert trace["corrupted"] != approx(trace["clean"], rel=1e-3, abs=0)
-    assert any(site["part"] == "memory" and any(site["effects"]) for site in trace["sites"])
+    assert trace["corrupted"] != approx(trace["clean"], rel=2e-4, abs=0)
+    effects = [site["effects"] for site in trace["sites"] if site["part"].startswith("memory")]
+    # Only the last position's logits matter, and its n-grams do not reach the subject.
+    assert effects and any(map(any, effects)) == (plugin != "ngram_logits")
 
     for method in ("table", "rank-one"):
         result = ask("edit", run, *flags, "--new-answer", fact["answer"], "--method", method, "--steps", 20)

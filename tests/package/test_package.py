@@ -76,7 +76,7 @@ def test_the_tutorial_ends_in_an_interval(shell, root, tiny_data, tmp_path):
     assert len(re.findall(r"skipgram .* \S+\d to \S+\d \| (better|worse|unresolved)", report)) == 2, report
 
 
-@pytest.mark.parametrize("kind", ["optim", "data"])
+@pytest.mark.parametrize("kind", ["model", "optim", "budget", "data"])
 def test_the_other_scaffolds_work_as_their_readmes_say(shell, tiny_data, tmp_path, kind):
     shell(f"memgrid plugins new mine --kind {kind}", tmp_path)
     documents = (tiny_data.parent / "corpus.jsonl").read_text()
@@ -84,7 +84,8 @@ def test_the_other_scaffolds_work_as_their_readmes_say(shell, tiny_data, tmp_pat
     (tmp_path / "text.mine").write_text("".join(json.loads(line)["text"] + "\n" for line in documents.splitlines()))
     script = code_blocks(tmp_path / "mine/README.md", "sh")[0].rstrip().replace("--vocab 1024", "--vocab 384")
     script = script.replace("TEXT.mine", "../text.mine").replace("TEXT", "../text.jsonl")
-    shell(script + " --set seeds=[1] --set budget.flops=2e9 --set train.evaluations=1 --threads 1", tmp_path / "mine")
+    budget = "cents=0.0005" if kind == "budget" else "flops=2e9"
+    shell(script + f" --set seeds=[1] --set budget.{budget} --set train.evaluations=1 --threads 1", tmp_path / "mine")
     assert (tmp_path / "mine/results/experiment/runs.csv").read_text().count(",done,") >= 2
 
 

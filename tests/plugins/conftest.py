@@ -21,7 +21,8 @@ def take_steps(build, tiny_data, tmp_path):
     """Trains a tiny model, and gives each step's batch, loss and gradients, and the weights before and after."""
 
     def run(settings, steps):
-        (tmp_path / "settings.json").write_text(json.dumps({"data.path": str(tiny_data), **TINY, **settings}))
+        keys = {"data.path": str(tiny_data), **TINY, **settings}
+        (tmp_path / "settings.json").write_text(json.dumps({key: keys[key] for key in keys if keys[key] is not None}))
         subprocess.run([build / "bin/dump_steps", tmp_path / "settings.json", "cpu", str(steps), tmp_path], check=True)
         start, end = (
             {name: tensor.clone() for name, tensor in load_file(tmp_path / f"{when}.safetensors").items()}

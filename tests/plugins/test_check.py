@@ -12,6 +12,8 @@ SMALL = {
     "factorised": [],
     "frequent": ["rows=1000"],
     "product_key": ["keys=32", "gate=true"],
+    "value_embedding": ["order=2", "rows=1000"],
+    "ngram_logits": ["rows=1000"],
 }
 
 
@@ -38,6 +40,10 @@ def test_the_memories_are_sound(memgrid, name):
     found = verdicts(memgrid("plugins", "check", name, *sets("memory", SMALL[name])))
     on_cpu = ["rows within bounds", "causality", "gradients", "cached generation", "determinism", "saving and loading"]
     assert all(found[check].startswith("ok") for check in on_cpu), found
+
+
+def test_a_straight_through_estimator_is_sound(memgrid):
+    memgrid("plugins", "check", "engram", *sets("memory", ["rows=1000", "quantise=4"]))
 
 
 def test_the_other_kinds_are_sound(memgrid, tiny_data):

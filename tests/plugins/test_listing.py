@@ -27,7 +27,7 @@ def test_the_list_gives_options_defaults_and_help(memgrid):
         (["new", "../up"], "a plugin's name is"),
         (["new", "engram"], "there is already a plugin 'engram'"),
         (["new", "none"], "reserved"),
-        (["new", "mine", "--kind", "budget"], "--kind must be"),
+        (["new", "mine", "--kind", "report"], "--kind must be"),
         (["new", "taken"], "taken already exists"),
     ],
 )

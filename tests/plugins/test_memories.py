@@ -11,34 +11,15 @@ import numpy as np
 import pytest
 import sentencepiece
 import torch
-from torch.nn.functional import cross_entropy, pad, scaled_dot_product_attention, silu
+from plain_transformer import END, assert_agrees, fourth_step, loss_of, norm, under
+from torch.nn.functional import pad, silu
 
-END, VOCAB, WIDTH = 0, 384, 64
-
-
-def norm(x, gain):
-    return x * (x.square().mean(-1, keepdim=True) + 1e-5).rsqrt() * gain
+VOCAB, WIDTH = 384, 64
 
 
-def loss_of(w, windows, recall):
-    """The Transformer with one head. recall(block, h) is what the memory adds."""
-    angles = torch.arange(windows.shape[1] - 1.0)[:, None] * 10000 ** (-torch.arange(32.0) / 32)
-
-    def turn(x):
-        a, b = x.chunk(2, -1)
-        return torch.cat([a * angles.cos() - b * angles.sin(), a * angles.sin() + b * angles.cos()], -1)
-
-    def read(h, part):
-        return norm(h, w[f"{part}.gain"]) @ w[f"{part}.in"].T
-
-    h = w["embedding"][windows[:, :-1]]
-    for block in range(2):
-        h = h + recall(block, h)
-        q, k, v = read(h, f"block.{block}.attention").chunk(3, -1)
-        h = h + scaled_dot_product_attention(turn(q), turn(k), v, is_causal=True) @ w[f"block.{block}.attention.out"].T
-        gate, up = read(h, f"block.{block}.ffn").chunk(2, -1)
-        h = h + (silu(gate) * up) @ w[f"block.{block}.ffn.out"].T
-    return cross_entropy((norm(h, w["final.gain"]) @ w["embedding"].T).flatten(0, 1), windows[:, 1:].flatten())
+def in_stream(recall):
+    """recall(block, h) is what a memory adds before a block."""
+    return lambda site, block, h: h + recall(block, h) if site == "stream" and block < 2 else h
 
 
 def ngrams(tokens, order):
@@ -61,19 +42,19 @@ def overtok(m, batch, options, _):
     for order, size, table, projection in zip(orders, sizes, tables, projections, strict=True):
         rows = rows_of(batch, order, lambda ngram, size=size: sum(x * VOCAB**i for i, x in enumerate(ngram)) % size)
         v = v + table[rows] @ projection.T
-    return lambda block, h: 0 if block else (h + v) / 5 - h if options.get("average") else v
+    return in_stream(lambda block, h: 0 if block else (h + v) / 5 - h if options.get("average") else v)
 
 
 def bigram(m, batch, *_):
     read = m["table"][rows_of(batch, 2, lambda x: (36313 * x[0] ^ 27191 * x[1]) % (5 * VOCAB))]
-    return lambda block, h: m["scales"][block] * read
+    return in_stream(lambda block, h: m["scales"][block] * read)
 
 
 def factorised(m, batch, *_):
     tokens = rows_of(batch, 4, list)
     factors = torch.stack([m[f"factor.{slot}"][tokens[..., slot]] for slot in range(4)])
     e = torch.cat([norm(factors[:order].prod(0), m[f"gain.{order}"]) for order in (2, 4)], -1)
-    return lambda block, h: e @ m["value"].T if block == 1 else 0
+    return in_stream(lambda block, h: e @ m["value"].T if block == 1 else 0)
 
 
 def frequent(m, batch, options, data):
@@ -85,7 +66,7 @@ def frequent(m, batch, options, data):
         row_of |= {ngram[::-1]: 150 * place + row for row, ngram in enumerate(kept)}
     rows = rows_of(batch, 3, lambda ngram: row_of.get(ngram, row_of.get(ngram[:2], -1)))
     assert set((rows // 150).flatten().tolist()) == {-1, 0, 1}, "the batch needs misses, and matches of each order"
-    return lambda block, h: (m["table"][rows] * (rows >= 0)[..., None]) @ m["value"].T if block == 1 else 0
+    return in_stream(lambda block, h: (m["table"][rows] * (rows >= 0)[..., None]) @ m["value"].T if block == 1 else 0)
 
 
 def product_key(m, _, options, __):
@@ -100,31 +81,59 @@ def product_key(m, _, options, __):
             y = y + (scores.softmax(-1)[..., None] * m["table"][rows]).sum(-2)
         return (y * silu(x @ m["gate"].T)) @ m["value"].T if options.get("gate") else y
 
-    return lambda block, h: recall(h) if block == 1 else 0
+    return in_stream(lambda block, h: recall(h) if block == 1 else 0)
 
 
-def engram(m, batch, *_):
+def hashed(p, batch, orders, sizes, fold=range(VOCAB)):
+    """The row that each table reads. Tables of one order share their multipliers if there are too few to go round."""
+    shared = len(p["multipliers"]) < sum(orders)
+    distinct = sorted(set(orders)) if shared else orders
+    lists = p["multipliers"].split(distinct)
+    for i, table in enumerate(p["table"].split(sizes)):
+        multipliers = lists[distinct.index(orders[i]) if shared else i].tolist()
+
+        def row(ngram, multipliers=multipliers, size=sizes[i]):
+            return reduce(xor, (fold[x] * a % 2**64 for x, a in zip(ngram, multipliers, strict=True))) % size
+
+        yield table[rows_of(batch, orders[i], row)]
+
+
+def quantised(r, bits):
+    if not bits:
+        return r
+    step = r.abs().amax(-1, keepdim=True) / (2 ** (bits - 1) - 1)
+    return r + ((r / step).round().nan_to_num() * step - r).detach()
+
+
+def engram(m, batch, options, _):
     """With two insertion points, shared multipliers, folded tokens, the gate and the convolution."""
-    sizes, fold = [101, 103, 107, 109], m["folded"].tolist()
     assert m["multipliers"].shape == (5,) and set(m["multipliers"].tolist()).isdisjoint(m["1.multipliers"].tolist())
 
     def recall(p, h):
-        parts = []
-        for i, table in enumerate(p["table"].split(sizes)):
-            multipliers = p["multipliers"].split([2, 3])[i // 2].tolist()
-
-            def row(ngram, multipliers=multipliers, size=sizes[i]):
-                return reduce(xor, (fold[x] * a % 2**64 for x, a in zip(ngram, multipliers, strict=True))) % size
-
-            parts.append(table[rows_of(batch, len(multipliers), row)])
-        e = torch.cat(parts, -1)
+        rows = hashed(p, batch, [2, 2, 3, 3], [101, 103, 107, 109], m["folded"].tolist())
+        e = torch.cat([quantised(row, options.get("quantise")) for row in rows], -1)
         g = (norm(h, p["query_gain"]) * norm(e @ p["key"].T, p["key_gain"])).sum(-1, keepdim=True) / math.sqrt(WIDTH)
         v = (g / (g * g + 1e-12) ** 0.25).sigmoid() * (e @ p["value"].T)
         past = pad(norm(v, p["conv_gain"]), (0, 0, 9, 0))
         return v + silu(sum(p["taps"][i] * past[:, 9 - 3 * i :][:, : v.shape[1]] for i in range(4)))
 
-    second = {name[2:]: tensor for name, tensor in m.items() if name.startswith("1.")}
-    return lambda block, h: recall(second if block else m, h)
+    return in_stream(lambda block, h: recall(under(m, "1.") if block else m, h))
+
+
+def value_embedding(m, batch, options, _):
+    def at(site, block, v):
+        if site != "values" or block not in options.get("blocks", [0, 1]):
+            return v
+        p = under(m, f"{block}.")
+        e = next(hashed(p, batch, [3], [101])) if "order" in options else p["table"][torch.tensor(batch)]
+        return v + p["scale"] * e
+
+    return at
+
+
+def ngram_logits(m, batch, *_):
+    e = torch.cat(list(hashed(m, batch, [2, 2, 3, 3], [101, 103, 107, 109])), -1)
+    return lambda site, block, z: z + e @ m["head"].T if site == "logits" else z
 
 
 PAPER = {"before_block": [0, 1], "shared_multipliers": True, "fold": True, "gate": True, "conv": True}
@@ -137,6 +146,11 @@ CASES = [
     (product_key, {"keys": 11, "top": 3}),
     (product_key, {"keys": 11, "top": 3, "gate": True}),
     (engram, {"rows": 100, "heads": 2, **PAPER}),
+    (engram, {"rows": 100, "heads": 2, "quantise": 8, **PAPER}),
+    (engram, {"rows": 100, "heads": 2, "quantise": 4, **PAPER}),
+    (value_embedding, {}),
+    (value_embedding, {"blocks": [1], "order": 3, "rows": 100}),
+    (ngram_logits, {"rows": 100}),
 ]
 
 
@@ -146,22 +160,14 @@ def settings_of(plugin, options):
 
 @pytest.mark.parametrize(("formula", "options"), CASES, ids=lambda case: getattr(case, "__name__", ""))
 def test_loss_and_gradients_follow_the_formula(take_steps, tiny_data, formula, options):
-    settings = settings_of(formula.__name__, options)
-    weights = take_steps(settings, 3)[2]
-    step = take_steps(settings, 4)[0][-1]
-    for name in step["gradients"]:
-        weights[name] = weights[name].double().requires_grad_()
-    memory = {name.removeprefix("memory."): w for name, w in weights.items() if name.startswith("memory.")}
-    batch = [window[:-1] for window in step["windows"]]
-    assert any(END in tokens for tokens in batch), "no document ends in the batch"
+    step, weights = fourth_step(take_steps, settings_of(formula.__name__, options))
+    at = formula(under(weights, "memory."), [window[:-1] for window in step["windows"]], options, tiny_data)
+    assert_agrees(step, weights, loss_of(weights, torch.tensor(step["windows"]), at))
 
-    loss = loss_of(weights, torch.tensor(step["windows"]), formula(memory, batch, options, tiny_data))
-    assert step["loss"] == pytest.approx(loss.item(), abs=1e-5)
-    loss.backward()
-    assert {name for name, w in weights.items() if w.is_floating_point()} == set(step["gradients"])
-    for name, gradient in step["gradients"].items():
-        expected = weights[name].grad.flatten()
-        assert (torch.tensor(gradient) - expected).norm() < 2e-3 * expected.norm(), name
+
+def test_quantised_rows_of_zeros_stay_zero(take_steps):
+    zeros = settings_of("engram", {"rows": 11, "init_std": 0})
+    assert take_steps(zeros | {"memory.quantise": 4}, 1)[0] == take_steps(zeros, 1)[0]
 
 
 def test_folding_joins_tokens_that_differ_in_case_accents_and_spaces(memgrid, take_steps, tmp_path):
@@ -199,6 +205,8 @@ def multiply_adds(width):
         "factorised": 2 * square,
         "frequent": square,
         "product_key": queries + keys + 2 * 8 * width,
+        "value_embedding": 0,
+        "ngram_logits": 64 * VOCAB,
     }
 
 

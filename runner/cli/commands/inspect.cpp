@@ -49,10 +49,9 @@ View layers_view(OpenModel& opened, int64_t tokens, std::optional<int64_t> only)
   View view;
   Rows rows{{"layer", "units", "zero", "quiet", "idle units"}};
   const std::vector<LayerSparsity> layers = measure_sparsity(opened, tokens);
-  const int64_t units = opened.shape().hidden;
   for (int64_t layer = 0; layer < std::ssize(layers); ++layer) {
     if (layer != only.value_or(layer)) continue;
-    const auto [zero, quiet, idle] = layers[layer];
+    const auto [units, zero, quiet, idle] = layers[layer];
     view.json["layers"].push_back(
         {{"layer", layer}, {"units", units}, {"zero", zero}, {"quiet", quiet}, {"idle", idle}});
     rows.push_back(

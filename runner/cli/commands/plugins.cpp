@@ -136,7 +136,12 @@ int run(const Arguments& arguments) {
   if (action == "check") return check(registry, words[1], arguments);
   const bool as_json = arguments.has("json");
   if (arguments.has("core")) {
-    as_json ? print_json(describe(core_schema())) : print_options(core_schema());
+    Schema keys = run_schema(registry, {});
+    const Schema core = core_schema();
+    std::erase_if(keys, [&](const Option& key) {
+      return !key.name.starts_with("model.") && std::ranges::count(core, key.name, &Option::name) == 0;
+    });
+    as_json ? print_json(describe(keys)) : print_options(keys);
   } else {
     words.empty() ? list_all(registry, as_json) : show(named(registry, words[0]), as_json);
   }
@@ -159,8 +164,8 @@ Command plugins_command() {
               "plugins check NAME  puts a plugin to work in a tiny model, and exits 0 only if it is sound.",
           .example = "memgrid plugins check engram --set memory.gate=true",
           .flags = {json_flag(),
-                    {"core", "", "list the experiment's keys that belong to no plugin"},
-                    {"kind", "KIND", "for new: memory (the default), optim or data"},
+                    {"core", "", "list the experiment's keys that belong to no plugin, and the default model's"},
+                    {"kind", "KIND", "for new: memory (the default), model, optim, budget or data"},
                     {"set", "KEY=VALUE", "for check: change a key of the tiny run; may be repeated", "", true},
                     {"sample", "FILE", "for check: a file for a document format to read"}},
           .run = plugins_cli::run};

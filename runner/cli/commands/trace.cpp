@@ -61,7 +61,7 @@ int run(const Arguments& arguments) {
   const bool is_one = !arguments.has("facts");
   const std::string title = is_one ? facts[0].prompt + " \u2192 " + arguments.text("answer")
                                    : fmt::format("The mean over {} facts, with memory.plugin = {}", facts.size(),
-                                                 opened.settings().text("memory.plugin"));
+                                                 memory_names(opened.settings()));
   for (const Fact& fact : facts)
     about(fact, [&] { find_subject(opened, make_query(opened, fact.prompt, fact.answer), fact.subject); });
   std::vector<Trace> traces(facts.size());

@@ -121,10 +121,7 @@ Value filled(Graph& graph, const Shape& shape, float number) {
   return graph.add(std::make_shared<FillOp>(shape, number), {})[0];
 }
 
-Value probe(const std::string& name, Value x) {
-  const auto& listener = x.graph().options().on_probe;
-  return listener ? listener(name, x) : x;
-}
+Value probe(const std::string& name, Value x) { return offer({.kind = Probe::Kind::kNamed, .value = x, .name = name}); }
 
 Value reshape(Value x, Shape shape) {
   if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {

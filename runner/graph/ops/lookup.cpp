@@ -94,11 +94,15 @@ int64_t index_limit(Value indices) {
 
 Value gather_as(Value table, Value indices, Type type) { return apply_op<GatherOp>({table, indices}, type)[0]; }
 
-Value gather(Value table, Value indices) {
-  const Value read = gather_as(table, indices, compute_type(table));
+static Value offer_lookup(Value table, Value indices, Type type) {
+  const Value read = gather_as(table, indices, type);
   const Leaf* leaf = table.graph().leaf(table);
-  return leaf != nullptr && leaf->kind == Leaf::Kind::kParameter ? probe("read." + leaf->name, read) : read;
+  if (leaf == nullptr || leaf->kind != Leaf::Kind::kParameter) return read;
+  return offer({.kind = Probe::Kind::kLookup, .value = read, .name = leaf->name, .indices = indices});
 }
+
+Value gather(Value table, Value indices) { return offer_lookup(table, indices, compute_type(table)); }
+Value gather_f32(Value table, Value indices) { return offer_lookup(table, indices, Type::kF32); }
 
 Values sort_indices(Value indices, int64_t limit) { return apply_op<SortOp>({indices}, limit); }
 

@@ -9,6 +9,7 @@
 #include "memgrid/ngram.hpp"
 #include "memgrid/ops.hpp"
 #include "memgrid/settings.hpp"
+#include "memgrid/sites.hpp"
 
 namespace memgrid {
 
@@ -26,6 +27,7 @@ struct TrainingText {
 using Saved = std::shared_ptr<const Counts>;
 
 /// The model, as a memory plugin sees it. The plugin's function runs once for each graph that is built.
+/// A memory in the section `[memories.NAME]` has that prefix on its names, in place of "memory".
 class MemoryContext {
  public:
   virtual ~MemoryContext() = default;
@@ -46,12 +48,25 @@ class MemoryContext {
   /// Declares numbers "memory.NAME". `compute` runs when training starts, and never for a plan or a loaded model.
   virtual Saved saved(const std::string& name, std::function<Counts(const TrainingText&)> compute) = 0;
 
-  /// Adds recall(h) to the residual stream h, [batch, time, width], just before a block.
+  /// Adds recall(h) to the residual stream h just before a block, as add_at(sites::Stream{block}, recall) does.
   virtual void add_before_block(int64_t block, std::function<Value(Value h)> recall) = 0;
 
   /// Each position's row in every table of the built-in hash, [batch, time, tables]. A GPU computes these itself.
   /// `token_map` may be null; otherwise each token is hashed as its entry there.
   virtual Value hashed_rows(const NgramHash& hash, Saved multipliers, Saved token_map) = 0;
+
+  /// Puts hook(x) in the place of a site's value x. A hook that only reads returns x, and may keep it for a later one.
+  /// The hooks of one site apply in the order declared.
+  virtual void at(Site site, std::function<Value(Value x)> hook) = 0;
+
+  /// Adds addend(x) to a site's value x. Additions that follow each other at a site all see the same x.
+  virtual void add_at(Site site, std::function<Value(Value x)> addend) = 0;
+
+  /// Adds a number [1] to the training loss, and logs it. It never enters the score.
+  virtual void add_loss(const std::string& name, Value term) = 0;
+
+  /// Writes a number [1] or a list [N] to the run's metrics as "memory.NAME", averaged over a step's micro-batches.
+  virtual void log(const std::string& name, Value numbers) = 0;
 };
 
 /// A plugin that adds a memory to the model. Its options are the experiment's `[memory]` keys.

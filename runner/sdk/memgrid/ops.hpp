@@ -163,6 +163,8 @@ Value concatenate(const std::vector<Value>& values);
 /// Rows of a table [R, W], side by side: indices [..., K] give [..., K W]. Index -1 reads zeros.
 /// The table's gradient is sparse.
 Value gather(Value table, Value indices);
+/// gather(), with a result in f32 whatever the run's precision. Element-wise ops on it stay in f32.
+Value gather_f32(Value table, Value indices);
 
 struct Top {
   Value values;   ///< [..., k], largest first.

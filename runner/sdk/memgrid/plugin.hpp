@@ -10,10 +10,12 @@
 #include <string>
 #include <variant>
 
+#include "memgrid/attention.hpp"
 #include "memgrid/data.hpp"
 #include "memgrid/error.hpp"
 #include "memgrid/host_op.hpp"
 #include "memgrid/memory.hpp"
+#include "memgrid/model.hpp"
 #include "memgrid/optimiser.hpp"
 #include "memgrid/settings.hpp"
 
@@ -37,7 +39,7 @@ struct Plugin {
   std::string summary;
   Schema options;
   /// The plugin's kind, and its code.
-  std::variant<Memory, Optimiser, Budget, CorpusFormat, DocumentFormat> factory;
+  std::variant<Memory, Optimiser, Budget, CorpusFormat, DocumentFormat, Backbone> factory;
 };
 
 /// The one exported symbol. Its first two members are plain C, and are checked before any C++ is touched.

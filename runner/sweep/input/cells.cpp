@@ -92,12 +92,23 @@ class CellMaker {
     return false;
   }
 
-  Vocabulary& vocabulary_of(const Winners& winners) {
+  /// The section of plugins in which a key lies.
+  std::optional<std::string> section_of(std::string_view key) const {
+    const auto section = std::ranges::find_if(sections_, [&](const auto& s) { return key.starts_with(s.name + '.'); });
+    return section != sections_.end() ? section->name : further_memory_of(key);
+  }
+
+  Settings::Map chosen_plugins(const Winners& winners) const {
     Settings::Map plugins;
-    for (const PluginSection& section : sections_) {
-      const auto given = winners.find(section.name + ".plugin");
-      if (given != winners.end()) plugins[given->second->key] = accept(*given->second, Option::text("", "", ""));
+    for (const auto& [key, tree] : winners) {
+      if (key.ends_with(".plugin") && key == section_of(key).value_or("") + ".plugin")
+        plugins[tree->key] = accept(*tree, Option::text("", "", ""));
     }
+    return plugins;
+  }
+
+  Vocabulary& vocabulary_of(const Winners& winners) {
+    const Settings::Map plugins = chosen_plugins(winners);
     Vocabulary& vocabulary = vocabularies_[plugins];
     if (vocabulary.schema != nullptr) return vocabulary;
     try {
@@ -129,8 +140,7 @@ class CellMaker {
       overlay(axis_heads, declaration_.axes[axis].steps[0]);
     }
     Vocabulary& vocabulary = vocabulary_of(winners);
-    const auto memory = winners.find("memory.plugin");
-    const bool no_memory = memory == winners.end() || plain_text(vocabulary.value_of(*memory->second)) == "none";
+    const bool no_memory = memory_sections(chosen_plugins(winners)).empty();
 
     const auto origins = std::make_shared<Origins>();
     GridCell cell{variant.name, {}, vocabulary.defaults, origins, vocabulary.schema};
@@ -157,12 +167,13 @@ class CellMaker {
   }
 
   void note_drop(const GridCell& cell, const std::string& key, bool no_memory) {
-    const auto section = std::ranges::find_if(sections_, [&](const auto& s) { return key.starts_with(s.name + '.'); });
-    if (section == sections_.end() && !key.starts_with("train.")) return;
-    const std::string selector = section == sections_.end()             ? selector_of(key)
+    const std::optional<std::string> section = section_of(key);
+    if (!section && !key.starts_with("train.")) return;
+    const std::string selector = !section                               ? selector_of(key)
                                  : no_memory && serves_only_tables(key) ? "memory.plugin"
-                                                                        : section->name + ".plugin";
-    dropped_[{cell.variant, fmt::format("{} is {}", selector, cell.settings.text(selector))}].insert(key);
+                                                                        : *section + ".plugin";
+    const std::string chosen = cell.settings.values().contains(selector) ? cell.settings.text(selector) : "none";
+    dropped_[{cell.variant, fmt::format("{} is {}", selector, chosen)}].insert(key);
   }
 
   /// Whether the key had an effect in the layers below this one, alone or with a variant or a step of an axis.

@@ -13,10 +13,11 @@ namespace {
 
 std::string last_part(const std::string& key) { return key.substr(key.rfind('.') + 1); }
 
-/// Each key that some plugin at hand would add, with the setting that selects that plugin.
-std::multimap<std::string, std::string> keys_of_plugins(const Registry& registry) {
+/// Each key that some plugin at hand would add, with the setting that selects that plugin. Of the sections of further
+/// memories, only that of `key` counts.
+std::multimap<std::string, std::string> keys_of_plugins(const Registry& registry, const std::string& key) {
   std::multimap<std::string, std::string> keys;
-  for (const PluginSection& section : plugin_sections()) {
+  for (const PluginSection& section : plugin_sections({{further_memory_of(key).value_or("") + ".plugin", ""}})) {
     for (const auto& [name, plugin] : registry.plugins()) {
       if (plugin.kind() != section.kind) continue;
       const std::string choice = fmt::format("{}.plugin = \"{}\"", section.name, name);
@@ -58,7 +59,12 @@ void refuse_unless_empty_section(const Tree& change, const std::set<std::string>
     refuse(change, fmt::format("is a section; set a key in it, such as {}",
                                known.contains(key + ".plugin") ? key + ".plugin" : *member));
   }
-  const auto plugin_keys = keys_of_plugins(registry);
+  if ((key == "memories" || key.starts_with("memories.")) && !further_memory_of(key)) {
+    if (change.kind == Tree::Kind::kTable) return;
+    refuse(change,
+           R"(a further memory needs a name of letters, digits, _ and -, as in memories.NAME.plugin = "engram")");
+  }
+  const auto plugin_keys = keys_of_plugins(registry, key);
   std::vector<std::string> choices;
   for (const auto& [name, choice] : plugin_keys) {
     if (name == key) choices.push_back(choice);

@@ -10,8 +10,6 @@
 namespace memgrid {
 namespace {
 
-bool has_memory(const Run& run) { return run.spec.settings.text("memory.plugin") != "none"; }
-
 Settings::Map checked_configuration(const Run& run) {
   Settings::Map keys = run.spec.settings.values();
   std::erase_if(keys, [](const auto& entry) {
@@ -24,7 +22,6 @@ Settings::Map checked_configuration(const Run& run) {
 
 const CausalityGate::Refusal* CausalityGate::refusal(const Experiment& experiment, const Run& run,
                                                      const Registry& registry, DeviceKind device) {
-  if (!has_memory(run)) return nullptr;
   check(experiment, {&run}, registry, device);
   const Refusal& outcome = outcomes_.at(checked_configuration(run));
   return outcome.cause.empty() ? nullptr : &outcome;
@@ -35,7 +32,6 @@ void CausalityGate::check(const Experiment& experiment, const std::vector<const 
   std::set<Settings::Map> seen;
   std::vector<const Run*> unchecked;
   for (const Run* run : runs) {
-    if (!has_memory(*run)) continue;
     Settings::Map configuration = checked_configuration(*run);
     if (!outcomes_.contains(configuration) && seen.insert(std::move(configuration)).second) unchecked.push_back(run);
   }
@@ -55,7 +51,7 @@ void CausalityGate::check(const Experiment& experiment, const std::vector<const 
       can_fork ? attempt_in_child(unchecked.size(), attempt, patience) : attempt_here(unchecked.size(), attempt);
   for (size_t index = 0; index < attempts.size(); ++index) {
     outcomes_[checked_configuration(*unchecked[index])] =
-        attempts[index].is_lost ? Refusal{"its memory crashed or hung in the causality check"}
+        attempts[index].is_lost ? Refusal{"its model or memory crashed or hung in the causality check"}
                                 : Refusal{attempts[index].error, true};
   }
 }

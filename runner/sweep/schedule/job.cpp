@@ -65,7 +65,7 @@ Claim claim(Job& job, const Registry& registry, bool rerun) {
 
 std::vector<PinnedLibrary> pinned_plugins(const Job& job, const Registry& registry) {
   std::map<std::string, const LoadedPlugin*> plugins;
-  for (const PluginSection& section : plugin_sections()) {
+  for (const PluginSection& section : plugin_sections(job.planned->run->spec.settings.values())) {
     const LoadedPlugin* plugin = plugin_of(registry, job.planned->run->spec.settings, section.name);
     if (plugin != nullptr) plugins[plugin->name] = plugin;
   }

@@ -129,6 +129,7 @@ RunResult result_from(const TrainingOutcome& outcome, const StoredRun& stored, c
           .tokenizer_hash = stored.tokenizer_hash,
           .metrics_hash = outcome.metrics_hash,
           .blow_up = outcome.blow_up,
+          .logged = outcome.logged,
           .changed_on_resuming = changes_in(outcome.provenance)};
 }
 

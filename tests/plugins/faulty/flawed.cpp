@@ -4,6 +4,8 @@
 #include <memgrid/ngram.hpp>
 #include <memgrid/plugin.hpp>
 
+#include "rolling.hpp"
+
 namespace memgrid::flawed {
 namespace {
 
@@ -24,14 +26,6 @@ Value square(Value x, float slope, bool throws) {
                  {x});
 }
 
-/// Each position gets the one `shift` after it, round the end of its sequence.
-Value rolled(Value x, int64_t shift) {
-  const Value flat = reshape(x, {x.shape()[0], -1});
-  const int64_t cut = shift * x.width() % flat.width();
-  if (cut == 0) return x;
-  return reshape(concatenate({columns(flat, cut, flat.width() - cut), columns(flat, 0, cut)}), x.shape());
-}
-
 /// Each position gets the one before it, which generation does not keep.
 Value delayed(Value x) {
   const int64_t time = x.shape()[1];
@@ -39,9 +33,6 @@ Value delayed(Value x) {
   const Value flat = reshape(x, {x.shape()[0], -1});
   return reshape(concatenate({columns(flat, 0, x.width()) * 0.0, columns(flat, 0, (time - 1) * x.width())}), x.shape());
 }
-
-/// Each sequence gets the next one of the batch.
-Value from_neighbour(Value x) { return reshape(rolled(reshape(x, {1, x.shape()[0], -1}), 1), x.shape()); }
 
 Value read_table(MemoryContext& model, const std::string& flaw) {
   const int64_t size = model.settings().count("rows");

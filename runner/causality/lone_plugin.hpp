@@ -4,14 +4,16 @@
 
 namespace memgrid {
 
-/// A model's memory without the Transformer around it, at a cost that does not grow with its tables.
+/// A model's memories without its backbone, or the backbone without them, at a cost that does not grow with the tables.
 ///
-/// The stream is an embedding of the tokens plus what the memory adds. Every parameter is random, since one that
-/// starts at zero would hide all that lies before it. A table that is only looked up is replaced by a few hundred
-/// rows, which its indices wrap around.
-class LoneMemory {
+/// The memories get the backbone's sites, each filled with an embedding of the tokens. Every parameter is random, since
+/// one that starts at zero would hide all that lies before it. A table that is only looked up is replaced by a few
+/// hundred rows, which its indices wrap around.
+class LonePlugin {
  public:
+  enum class Subject { kMemories, kBackbone };
   struct Options {
+    Subject subject;
     int64_t batch;
     int64_t time;
     bool cached = false;  ///< Whether it takes one position at a time, as generation does.
@@ -20,27 +22,28 @@ class LoneMemory {
   };
   using Numbers = std::vector<float>;
 
-  /// The model and the device must outlive it.
-  LoneMemory(Model& model, Device& device, const Options& options);
+  /// The model and the device must outlive it. For kBackbone the model must have no memory.
+  LonePlugin(Model& model, Device& device, const Options& options);
 
   /// Draws the parameters anew. The two signs give opposite departures from their initial means.
   void randomise(float sign);
-  /// By name. The stream's embedding is among them.
+  /// By name. The sites' embeddings are among them.
   const std::map<std::string, Numbers>& parameters() const { return numbers_; }
   void set_parameter(const std::string& name, const Numbers& numbers);
 
-  /// The stream after the memory, [batch, time, width].
+  /// [batch, time, width()]: the sites that the memories change, side by side, or the backbone's logits.
   Numbers run(std::span<const Tokens> sequences);
+  int64_t width() const { return forward_.logits.width(); }
   /// Of the latest run's score, by parameter.
   Numbers gradient(const std::string& name) const;
-  /// Fixed random weights: the score is their dot product with the stream.
+  /// Fixed random weights: the score is their dot product with the result.
   const Numbers& score_weights() const { return weights_; }
 
   const Forward& forward() const { return forward_; }
   const Graph& graph() const { return graph_; }
 
  private:
-  Value add_stream();
+  void leave_unallocated(Value unread);
   void shrink_table(Value table);
 
   Model& model_;
@@ -52,7 +55,6 @@ class LoneMemory {
   std::map<std::string, Value> gradients_;
   std::map<std::string, Numbers> numbers_;
   Numbers weights_;
-  Value stream_;
   std::optional<Program> program_;
 };
 

@@ -1,12 +1,12 @@
-#include "causality/lone_memory.hpp"
+#include "causality/lone_plugin.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
 #include "graph/op.hpp"
 #include "memgrid/ngram.hpp"
-#include "model/memory_builder.hpp"
 #include "support/hash.hpp"
 
 namespace memgrid {
@@ -32,6 +32,29 @@ class WrappedGatherOp : public Op {
   }
 };
 
+/// Offers the backbone's sites in their order, and does nothing between them.
+std::function<Value(ModelContext&)> stand_in_for(const Model& model) {
+  Model bare(model.shape(), model.seed(), model.backbone(), {});
+  Graph unused;
+  bare.apply(unused, 1, 1);
+  return [sites = bare.sites()](ModelContext& context) {
+    const auto embedded = [&](const std::string& name, int64_t width) {
+      return context.embed(context.parameter(name, {context.vocab(), width}, Role::kEmbedding, Init::normal(0.5)));
+    };
+    Value stream = embedded("stream", context.width());
+    Values changed;
+    for (const auto& [site, declared] : sites) {
+      const bool is_stream = site.kind == Site::Kind::kStream && declared.width == stream.width();
+      // Sites of one width share their embedding, so that a deep model does not need hundreds.
+      const Value given = is_stream ? stream : embedded("sites of " + std::to_string(declared.width), declared.width);
+      const Value result = context.site(site, given);
+      if (result != given) changed.push_back(result);
+      if (is_stream) stream = result;
+    }
+    return changed.empty() ? stream : concatenate(changed);
+  };
+}
+
 }  // namespace
 
 std::vector<float> unit_noise(int64_t count, uint64_t seed) {
@@ -41,39 +64,44 @@ std::vector<float> unit_noise(int64_t count, uint64_t seed) {
   return numbers;
 }
 
-LoneMemory::LoneMemory(Model& model, Device& device, const Options& options)
+LonePlugin::LonePlugin(Model& model, Device& device, const Options& options)
     : model_(model),
       options_(options),
       graph_({.hashes_on_device = options.hashes_on_device, .cached_positions = options.cached ? options.time : 0}),
       store_(device) {
-  stream_ = add_stream();
+  const int64_t time = options.cached ? 1 : options.time;
+  forward_ = options.subject == Subject::kBackbone ? model.apply(graph_, options.batch, time)
+                                                   : model.apply_with(stand_in_for(model), graph_, options.batch, time);
   if (options.cached) graph_.position();  // feed() sets it, whether or not an op reads it.
+  std::set<int> read;
+  for (const int index : graph_.live_nodes({forward_.logits})) {
+    for (const Value input : graph_.nodes()[index].inputs) read.insert(input.id());
+  }
   for (const Value parameter : graph_.leaves(Leaf::Kind::kParameter)) {
+    if (!read.contains(parameter.id())) {
+      leave_unallocated(parameter);
+      continue;
+    }
     parameters_[graph_.leaf(parameter)->name] = parameter;
     if (parameter.rows() > kStandInRows) shrink_table(parameter);
   }
-  Values outputs{stream_};
-  weights_ = unit_noise(stream_.size(), 1);
+  Values outputs{forward_.logits};
+  weights_ = unit_noise(forward_.logits.size(), 1);
   if (options.with_gradients) {
     Gradients backward(graph_.leaves(Leaf::Kind::kParameter));
-    backward.propagate(stream_, graph_.constant("score weights", stream_.shape(), [&] { return weights_; }));
+    backward.propagate(forward_.logits,
+                       graph_.constant("score weights", forward_.logits.shape(), [&] { return weights_; }));
     for (const auto& [name, parameter] : parameters_) outputs.push_back(gradients_[name] = backward.dense(parameter));
   }
   program_.emplace(graph_, outputs, store_);
   randomise(1);
 }
 
-Value LoneMemory::add_stream() {
-  const ModelShape& shape = model_.shape();
-  forward_.tokens = graph_.input({{options_.batch, options_.cached ? 1 : options_.time, 1}, Type::kIndex}, shape.vocab);
-  const Value embedding = graph_.parameter("stream", {shape.vocab, shape.width}, Role::kEmbedding, Init::normal(0.5));
-  MemoryBuilder memory(model_, forward_);
-  Value h = gather_as(embedding, forward_.tokens, Type::kF32);
-  for (int64_t block = 0; block < shape.blocks; ++block) h = memory.before_block(block, h);
-  return h;
+void LonePlugin::leave_unallocated(Value unread) {
+  store_.declare(unread, store_.device().allocate(sizeof(float), Placement::kDevice));
 }
 
-void LoneMemory::shrink_table(Value table) {
+void LonePlugin::shrink_table(Value table) {
   std::vector<int> readers;
   for (int index = 0; index < std::ssize(graph_.nodes()); ++index) {
     const Node& node = graph_.nodes()[index];
@@ -89,11 +117,11 @@ void LoneMemory::shrink_table(Value table) {
     node.outputs = {old.outputs[0], graph_.make_outputs(*node.op, node.inputs)[1]};
     graph_.replace(index, node);
   }
-  store_.declare(table, store_.device().allocate(sizeof(float), Placement::kDevice));  // Nothing reads it now.
+  leave_unallocated(table);
   parameters_[leaf.name] = stand_in;
 }
 
-void LoneMemory::randomise(float sign) {
+void LonePlugin::randomise(float sign) {
   for (const auto& [name, parameter] : parameters_) {
     const Init& init = graph_.leaf(parameter)->init;
     const double deviation = sign * std::max(init.deviation, kLeastDeviation);
@@ -103,25 +131,25 @@ void LoneMemory::randomise(float sign) {
   }
 }
 
-void LoneMemory::set_parameter(const std::string& name, const Numbers& numbers) {
+void LonePlugin::set_parameter(const std::string& name, const Numbers& numbers) {
   program_->set(parameters_.at(name), numbers);
   numbers_[name] = numbers;
 }
 
-LoneMemory::Numbers LoneMemory::run(std::span<const Tokens> sequences) {
-  const int64_t stretch = stream_.size() / options_.batch;
+LonePlugin::Numbers LonePlugin::run(std::span<const Tokens> sequences) {
+  const int64_t stretch = forward_.logits.size() / options_.batch;
   const int64_t runs = options_.cached ? options_.time : 1;
-  Numbers stream(stream_.size() * runs);
+  Numbers stream(forward_.logits.size() * runs);
   for (int64_t first = 0; first < runs; ++first) {
     model_.feed(*program_, forward_, sequences, first);
     program_->run();
-    const Numbers part = program_->read(stream_);
+    const Numbers part = program_->read(forward_.logits);
     for (int64_t s = 0; s < options_.batch; ++s)
       std::copy_n(part.begin() + s * stretch, stretch, stream.begin() + (s * runs + first) * stretch);
   }
   return stream;
 }
 
-LoneMemory::Numbers LoneMemory::gradient(const std::string& name) const { return program_->read(gradients_.at(name)); }
+LonePlugin::Numbers LonePlugin::gradient(const std::string& name) const { return program_->read(gradients_.at(name)); }
 
 }  // namespace memgrid

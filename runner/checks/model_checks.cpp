@@ -1,10 +1,11 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "causality/causality.hpp"
-#include "causality/lone_memory.hpp"
+#include "causality/lone_plugin.hpp"
 #include "checks/plugin_checks.hpp"
 #include "graph/host_code.hpp"
 #include "memgrid/ngram.hpp"
@@ -14,14 +15,23 @@
 namespace memgrid {
 namespace {
 
-using Numbers = LoneMemory::Numbers;
+using Numbers = LonePlugin::Numbers;
 
-/// The trial's memory, with two short sequences to give it.
+LonePlugin::Subject subject_of(const Trial& trial) {
+  return trial.kind == PluginKind::kModel ? LonePlugin::Subject::kBackbone : LonePlugin::Subject::kMemories;
+}
+
+Model model_of(const Trial& trial) {
+  Model model = make_model(trial.spec, trial.registry, trial.corpus.vocab, trial.corpus.end_token);
+  return trial.kind == PluginKind::kModel ? Model(model.shape(), model.seed(), model.backbone(), {}) : model;
+}
+
+/// The trial's backbone or memory, with two short sequences to give it.
 struct Bench {
   Bench(const Trial& trial, Device& device, bool cached, bool with_gradients)
-      : model(make_model(trial.spec, trial.registry, trial.corpus.vocab, trial.corpus.end_token)),
+      : model(model_of(trial)),
         time(std::min<int64_t>(model.shape().context, 24)),
-        memory(model, device, {2, time, cached, with_gradients}) {
+        memory(model, device, {subject_of(trial), 2, time, cached, with_gradients}) {
     model.compute_saved(trial.text());
     const Tokens text = trial.corpus.train.at(0);
     for (int64_t t = 0; t < 2 * time; ++t) tokens.push_back(text[t % text.size()]);
@@ -32,7 +42,7 @@ struct Bench {
 
   Model model;
   int64_t time;
-  LoneMemory memory;
+  LonePlugin memory;
   std::vector<Token> tokens;
 };
 
@@ -45,7 +55,7 @@ int64_t try_rows(const Trial& trial, const Corpus& corpus) {
   constexpr int64_t kPositions = 65536;
   Model model = make_model(trial.spec, trial.registry, corpus.vocab, corpus.end_token);
   const int64_t time = model.shape().context;
-  const LoneMemory memory(model, *trial.device, {.batch = 1, .time = time});
+  const LonePlugin memory(model, *trial.device, {LonePlugin::Subject::kMemories, 1, time});
   model.compute_saved({corpus, trial.text().bytes_of});
   const auto vocab = static_cast<uint64_t>(corpus.vocab);
   std::vector<Token> tokens(time);
@@ -125,7 +135,7 @@ std::string check_cache(const Trial& trial) {
   return fmt::format("within {:.1g} of the full pass", gap);
 }
 
-std::string check_memory_on_gpu(const Trial& trial) {
+std::string check_on_gpu(const Trial& trial) {
   Bench on_cpu(trial, *trial.device, false, true);
   if (has_host_code(on_cpu.memory.graph())) throw CheckSkipped("it has an op of its own, which only the CPU runs");
   const std::unique_ptr<Device> gpu = open_second_device(trial);
@@ -137,18 +147,54 @@ std::string check_memory_on_gpu(const Trial& trial) {
   return fmt::format("result and gradients within {:.1g}", gap);
 }
 
+/// Every memory of release 0.1 needs the stream, and tracing needs the embedding.
+std::string check_sites(const Trial& trial) {
+  Model model = model_of(trial);
+  Graph graph;
+  model.apply(graph, 1, 1);
+  std::vector<Site> wanted{sites::Embedding{}, sites::Logits{}};
+  for (int64_t block = 0; block <= model.shape().blocks; ++block) wanted.push_back(sites::Stream{block});
+  for (const Site site : wanted) {
+    if (std::ranges::count(model.sites(), site, &std::pair<Site, DeclaredSite>::first) == 0)
+      throw Error(fmt::format("it does not offer {}, which every model should", to_string(site)));
+    Graph cut({.on_probe = [&](const Probe& probe) {
+      return probe.is_at(site) ? probe.value.graph().parameter("(cut)", probe.value.shape(), Role::kVector, {})
+                               : probe.value;
+    }});
+    const Value logits = model.apply(cut, 1, 1).logits;
+    const Value given = cut.parameter("(cut)", {1, 1, model.site(site).width}, Role::kVector, {});
+    const auto reads_it = [&](int index) { return std::ranges::count(cut.nodes()[index].inputs, given) > 0; };
+    if (logits != given && std::ranges::none_of(cut.live_nodes({logits}), reads_it))
+      throw Error(
+          fmt::format("it drops what site() returns for {}, so a memory there would do nothing", to_string(site)));
+  }
+  return fmt::format("{}, among them the embedding, the stream and the logits", model.sites().size());
+}
+
 }  // namespace
+
+std::vector<Check> backbone_checks(const Trial& trial) {
+  return {{"sites", [&] { return check_sites(trial); }},
+          {"causality",
+           [&] {
+             check_backbone_causality(trial.spec, trial.registry, trial.corpus, *trial.device);
+             return "it sees no later token or other sequence";
+           }},
+          {"gradients", [&] { return check_gradients(trial); }},
+          {"cached generation", [&] { return check_cache(trial); }},
+          {"model on a GPU", [&] { return check_on_gpu(trial); }}};
+}
 
 std::vector<Check> memory_checks(const Trial& trial) {
   return {{"rows within bounds", [&] { return check_rows(trial); }},
           {"causality",
            [&] {
-             check_causality(trial.spec, trial.registry, trial.text(), *trial.device);
+             check_memories_causality(trial.spec, trial.registry, trial.text(), *trial.device);
              return "it sees no later token, other sequence or validation text";
            }},
           {"gradients", [&] { return check_gradients(trial); }},
           {"cached generation", [&] { return check_cache(trial); }},
-          {"memory on a GPU", [&] { return check_memory_on_gpu(trial); }}};
+          {"memory on a GPU", [&] { return check_on_gpu(trial); }}};
 }
 
 }  // namespace memgrid

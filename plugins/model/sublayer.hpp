@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cmath>
+#include <memgrid/model.hpp>
+
+namespace memgrid::transformer {
+
+inline constexpr double kWeightDeviation = 0.02;
+
+/// Half of a block, which reads the stream and writes to it. Its parameters are "block.BLOCK.NAME.*".
+struct Sublayer {
+  ModelContext& model;
+  int64_t block;
+  const char* name;
+  Component component;
+
+  std::string full_name(const char* own) const { return "block." + std::to_string(block) + '.' + name + '.' + own; }
+
+  Value parameter(const char* own, const Shape& shape, Role role, Init init, int64_t matrices = 1) const {
+    return model.parameter(full_name(own), shape, role, init, {component, matrices});
+  }
+
+  Value gain(const char* own, int64_t width) const {
+    return model.parameter(full_name(own), {width}, Role::kVector, Init::constant(1));
+  }
+
+  /// `count` matrices from the stream to `width` outputs each, one above the other.
+  Value matrices(const char* own, int64_t count, int64_t width) const {
+    return parameter(own, {count * width, model.width()}, Role::kMatrix, Init::normal(kWeightDeviation), count);
+  }
+
+  Value normalise(Value h) const { return rms_norm(h, gain("gain", model.width())); }
+
+  Value read(Value h, int64_t count, int64_t width) const {
+    const Value weights = matrices("in", count, width);
+    return linear(normalise(h), weights);
+  }
+
+  /// What writes to the stream starts smaller, so that the stream's size does not grow with the depth.
+  Init writing_init() const {
+    return Init::normal(kWeightDeviation / std::sqrt(2.0 * static_cast<double>(model.blocks())));
+  }
+
+  Value write(Site site, Value x) const {
+    const Value weights = parameter("out", {model.width(), x.width()}, Role::kMatrix, writing_init());
+    return model.site(site, linear(x, weights), {weights});
+  }
+};
+
+}  // namespace memgrid::transformer

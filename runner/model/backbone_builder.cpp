@@ -1,0 +1,97 @@
+#include "model/backbone_builder.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/model_ops.hpp"
+#include "model/logging.hpp"
+
+namespace memgrid {
+namespace {
+
+std::string parameter_name(Value value) {
+  if (!value) return "";
+  const Leaf* leaf = value.graph().leaf(value);
+  if (leaf == nullptr || leaf->kind != Leaf::Kind::kParameter) throw Error("a site's weights must be parameters");
+  return leaf->name;
+}
+
+}  // namespace
+
+BackboneBuilder::BackboneBuilder(Model& model, Forward& forward)
+    : model_(model), forward_(forward), graph_(forward.tokens.graph()) {
+  model_.sites_.clear();
+}
+
+// They are built at the first site, so that their parameters follow the embedding. That order fixes the sum of the
+// gradient's norm, and so a run's bits.
+void BackboneBuilder::build_memories() {
+  while (memories_.size() < model_.memories_.size()) memories_.emplace_back(model_, forward_, memories_.size());
+}
+
+void BackboneBuilder::finish() {
+  build_memories();
+  for (size_t index = 0; index < memories_.size(); ++index) {
+    const std::optional<Site> missed = memories_[index].unused_site();
+    if (!missed) continue;
+    const ConfiguredPlugin& memory = model_.memories_[index];
+    throw SettingError(memory.section + ".plugin",
+                       fmt::format("the memory '{}' needs the site {}, which the model '{}' does not offer",
+                                   memory.plugin->name, to_string(*missed), model_.backbone_.plugin->name));
+  }
+}
+
+Value BackboneBuilder::embed(Value table) { return gather_as(table, forward_.tokens, Type::kF32); }
+
+Value BackboneBuilder::parameter(const std::string& name, const Shape& shape, Role role, Init init,
+                                 const ParameterOptions& options) {
+  if (role == Role::kTable) throw Error(fmt::format("'{}' is a table, and only a memory may have one", name));
+  if (name.starts_with("memory.") || name.starts_with("memories.") || name.starts_with("optim."))
+    throw Error(fmt::format("the name '{}' belongs to another plugin", name));
+  if (options.matrices < 1 || shape.empty() || shape[0] % options.matrices != 0)
+    throw Error(fmt::format("'{}' of {} cannot hold {} matrices", name, shape_text(shape), options.matrices));
+  model_.components_[name] = options.component;
+  return graph_.parameter(name, shape, role, init, options.matrices);
+}
+
+void BackboneBuilder::declare(Site site, Value x, const SiteWeights& weights) {
+  if (x.shape() != type_of(forward_.tokens).with_width(x.width()).shape || type_of(x).type == Type::kIndex) {
+    throw Error(
+        fmt::format("the site {} needs numbers [batch, time, width], not {}", to_string(site), shape_text(x.shape())));
+  }
+  if (std::ranges::count(model_.sites_, site, &std::pair<Site, DeclaredSite>::first) > 0)
+    throw Error(fmt::format("it offers the site {} twice", to_string(site)));
+  model_.sites_.push_back({site, {x.width(), parameter_name(weights.matrix), parameter_name(weights.gain)}});
+}
+
+Value BackboneBuilder::site(Site site, Value x, const SiteWeights& weights) {
+  declare(site, x, weights);
+  const Value given = offer({.kind = Probe::Kind::kSite, .value = x, .site = site});
+  build_memories();
+  Value changed = given;
+  for (MemoryBuilder& memory : memories_) changed = memory.apply_hooks(site, changed);
+  if (changed == given || !graph_.options().on_probe) return changed;
+  const Value addition = changed - given;
+  const Value instead = offer({.kind = Probe::Kind::kAddition, .value = addition, .site = site});
+  return instead == addition ? changed : given + instead;
+}
+
+void BackboneBuilder::add_loss(const std::string& name, Value term) { add_loss_term(forward_, "model." + name, term); }
+
+void BackboneBuilder::log(const std::string& name, Value numbers) { add_logged(forward_, "model." + name, numbers); }
+
+Value BackboneBuilder::buffer(const std::string& name, const Shape& shape) {
+  model_.buffers_.insert(name);
+  return parameter(name, shape, Role::kVector, Init::constant(0), {});
+}
+
+void BackboneBuilder::after_step(Value buffer, Value statistic, std::function<Value(Value, Value)> rule) {
+  const Leaf* leaf = graph_.leaf(buffer);
+  if (leaf == nullptr || !model_.buffers_.contains(leaf->name)) throw Error("after_step: it changes only buffers");
+  if (std::ranges::count(forward_.buffer_updates, buffer, &BufferUpdate::buffer) > 0)
+    throw Error(fmt::format("after_step: '{}' has a rule already", leaf->name));
+  forward_.buffer_updates.push_back({buffer, statistic, std::move(rule)});
+}
+
+}  // namespace memgrid

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+
+#include "model/memory_builder.hpp"
+
+namespace memgrid {
+
+/// What a backbone talks to during one forward pass. It applies the memories' hooks at each site.
+class BackboneBuilder : public ModelContext {
+ public:
+  BackboneBuilder(Model& model, Forward& forward);
+
+  /// Refuses a memory whose site the backbone has not offered.
+  void finish();
+
+  const Settings& settings() const override { return model_.backbone_.settings; }
+  int64_t width() const override { return model_.shape_.width; }
+  int64_t blocks() const override { return model_.shape_.blocks; }
+  int64_t vocab() const override { return model_.shape_.vocab; }
+  Value embed(Value table) override;
+  Value parameter(const std::string& name, const Shape& shape, Role role, Init init,
+                  const ParameterOptions& options) override;
+  Value site(Site site, Value x, const SiteWeights& weights) override;
+  void add_loss(const std::string& name, Value term) override;
+  void log(const std::string& name, Value numbers) override;
+  Value buffer(const std::string& name, const Shape& shape) override;
+  void after_step(Value buffer, Value statistic, std::function<Value(Value, Value)> rule) override;
+
+ private:
+  void declare(Site site, Value x, const SiteWeights& weights);
+  void build_memories();
+
+  Model& model_;
+  Forward& forward_;
+  Graph& graph_;
+  std::deque<MemoryBuilder> memories_;  // Their hooks refer to them, so they must not move.
+};
+
+}  // namespace memgrid
