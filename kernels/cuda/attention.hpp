@@ -11,7 +11,7 @@ namespace memgrid::gpu {
 /// simple ones on this GPU.
 class Attentions {
  public:
-  Attentions(Queue& queue, const Choices& choices) : queue_(queue), version_(choices.attention) {}
+  Attentions(Queue& queue, const Choices& choices) : queue_(queue), version_(choices.values().at("attention")) {}
 
   Task prepare(const Attention& call);
   Task prepare(const AttentionGradient& call);

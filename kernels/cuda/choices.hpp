@@ -1,25 +1,22 @@
 #pragma once
 
-#include <map>
-#include <string>
+#include "common/alternatives.hpp"
 
 namespace memgrid::gpu {
 
-/// The alternatives that the environment can select; see docs/gpu.md.
-struct Choices {
-  std::string attention = "checked";  ///< MEMGRID_CUDA_ATTENTION: checked, flash or simple.
-  std::string products = "timed";     ///< MEMGRID_CUDA_PRODUCTS: timed, first or plain.
-  std::string teams = "mixed";        ///< MEMGRID_CUDA_TEAMS: mixed or warps.
-  std::string symmetry = "unused";    ///< MEMGRID_CUDA_SYMMETRY: unused or halves.
-  std::string uploads = "direct";     ///< MEMGRID_CUDA_UPLOADS: direct or ahead.
-  std::string epilogues = "chained";  ///< MEMGRID_CUDA_EPILOGUES: chained, fused or separate.
-  std::string head = "fused";         ///< MEMGRID_CUDA_HEAD: fused or bands.
-  std::string groups = "all";         ///< MEMGRID_CUDA_GROUPS: all, bodies or none.
-  int branches = 8;                   ///< MEMGRID_CUDA_BRANCHES.
+/// The value that a device has for each of the alternatives.
+class Choices {
+ public:
+  /// See complete_choices().
+  explicit Choices(const KernelChoices& given) : values_(complete_choices(given)) {}
 
-  /// Throws an Error for a value that means nothing.
-  static Choices from_environment();
-  std::map<std::string, std::string> named() const;
+  /// Throws if the table has no such alternative or value, so that a misspelling cannot pass for a no.
+  bool is(const std::string& name, const std::string& value) const;
+  const KernelChoices& values() const { return values_; }
+
+ private:
+  KernelChoices values_;
+  std::vector<Alternative> table_ = alternatives();
 };
 
 }  // namespace memgrid::gpu

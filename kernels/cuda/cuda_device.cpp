@@ -13,6 +13,7 @@ class CudaDevice : public Device {
  public:
   CudaDevice(DeviceSurvey survey, const DeviceOptions& options)
       : survey_(std::move(survey)),
+        choices_(options.choices),
         products_(*queue_, workspaces_, choices_, options.tuning_file,
                   fmt::format("{}, cuBLAS {}", survey_.devices[0].name, survey_.versions["cublas"])) {}
 
@@ -20,7 +21,7 @@ class CudaDevice : public Device {
 
   DeviceSurvey describe() const override {
     DeviceSurvey survey = survey_;
-    survey.versions.merge(choices_.named());
+    survey.versions.insert(choices_.values().begin(), choices_.values().end());
     survey.versions["attention"] = attentions_.version();
     return survey;
   }
@@ -33,9 +34,9 @@ class CudaDevice : public Device {
   std::unique_ptr<Executable> compile(std::span<const kernels::Launch> launches) override {
     std::vector<Task> tasks;
     std::vector<Launch> as_run;
+    const kernels::Merge cut = choices_.is("epilogues", "chained") ? kernels::Merge::kNone : kernels::Merge::kChain;
     while (!launches.empty()) {
-      std::span<const Launch> next =
-          first_merged(launches, choices_.epilogues == "chained" ? kernels::Merge::kNone : kernels::Merge::kChain);
+      std::span<const Launch> next = first_merged(launches, cut);
       if (!merges(next)) next = next.first(1);
       const auto alone = [&](const auto& kernel) { return prepare(kernel, next[0]); };
       tasks.push_back(next.size() > 1 ? task_of({grid_of_merged(next)}) : std::visit(alone, next[0].kernel));
@@ -43,7 +44,8 @@ class CudaDevice : public Device {
       as_run.push_back(joined(next));
       launches = launches.subspan(next.size());
     }
-    return std::make_unique<GraphExecutable>(std::move(tasks), place_on_branches(as_run, choices_.branches), queue_,
+    const int branches = std::stoi(choices_.values().at("branches"));
+    return std::make_unique<GraphExecutable>(std::move(tasks), place_on_branches(as_run, branches), queue_,
                                              workspaces_);
   }
 
@@ -51,8 +53,9 @@ class CudaDevice : public Device {
   using Launch = kernels::Launch;
 
   bool merges(std::span<const Launch> marked) const {
-    if (marked.back().merge != kernels::Merge::kGroup) return choices_.epilogues != "separate";
-    return std::holds_alternative<Matmul>(marked[0].kernel) ? choices_.groups == "all" : choices_.groups != "none";
+    if (marked.back().merge != kernels::Merge::kGroup) return !choices_.is("epilogues", "separate");
+    return std::holds_alternative<Matmul>(marked[0].kernel) ? choices_.is("groups", "all")
+                                                            : !choices_.is("groups", "none");
   }
 
   static Task prepare(const kernels::Body auto& /*body*/, const Launch& launch) {
@@ -60,7 +63,7 @@ class CudaDevice : public Device {
   }
 
   /// An item gets a whole block when it has a pack for each of the block's threads.
-  bool is_long(int64_t length) const { return choices_.teams == "mixed" && length >= kTeamWarps * kWarp * kPack; }
+  bool is_long(int64_t length) const { return choices_.is("teams", "mixed") && length >= kTeamWarps * kWarp * kPack; }
 
   template <class Body>
   Task by_length(const Body& body, int64_t length) const {
@@ -75,11 +78,11 @@ class CudaDevice : public Device {
 
   Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) const {
     const SharedNormGradient shared{body};
-    return task_of({choices_.teams == "mixed" && shared.fits() ? grid_of(shared) : grid_of_body(body)});
+    return task_of({choices_.is("teams", "mixed") && shared.fits() ? grid_of(shared) : grid_of_body(body)});
   }
 
   Task prepare(const HeadGradient& call, const Launch& launch) {
-    if (choices_.head == "fused" && suits_tensor_cores(call))
+    if (choices_.is("head", "fused") && suits_tensor_cores(call))
       return task_of({grid_of(HeadInputGradient{call}), grid_of(HeadWeightGradient{call})});
     std::vector<Task> bands;
     call.each_kernel([&](const auto& kernel) { bands.push_back(this->prepare(kernel, launch)); });
@@ -87,18 +90,19 @@ class CudaDevice : public Device {
   }
 
   Task prepare(const kernels::CopyRows& body, const Launch& launch) const {
-    const bool keeps_small = choices_.teams == "mixed" && launch.in_background;
+    const bool keeps_small = choices_.is("teams", "mixed") && launch.in_background;
     return task_of({keeps_small ? grid_of(FewBlocks<kernels::CopyRows>{body, body.items()}) : grid_of_body(body)});
   }
 
   Task prepare(const kernels::Matmul& call, const Launch& /*launch*/) {
-    if (choices_.groups == "all" && joins_groups(call)) {  // Alone too, so that its bits do not depend on its company.
+    // Alone too, so that its bits do not depend on its company.
+    if (choices_.is("groups", "all") && joins_groups(call)) {
       const Launch alone{call};
       return task_of({grid_of_merged({&alone, 1})});
     }
     // cuBLASLt has no symmetric product. Two bands skip a quarter of the work, for two more launches.
     const int64_t half = divide_up(call.m, 2 * kPack) * kPack;  // The second band stays aligned.
-    if (!call.is_symmetric || choices_.symmetry != "halves" || half >= call.m) return products_.prepare(call);
+    if (!call.is_symmetric || !choices_.is("symmetry", "halves") || half >= call.m) return products_.prepare(call);
     const kernels::Band lower = band_of(call, half, half);
     return in_turn({products_.prepare(band_of(call, 0, half).product), products_.prepare(lower.product),
                     task_of({grid_of_body(lower.mirror)})});
@@ -114,8 +118,8 @@ class CudaDevice : public Device {
   }
 
   DeviceSurvey survey_;
-  Choices choices_ = Choices::from_environment();
-  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>(choices_.uploads == "ahead");
+  Choices choices_;
+  std::shared_ptr<Queue> queue_ = std::make_shared<Queue>(choices_.is("uploads", "ahead"));
   Workspaces workspaces_{*queue_};
   Attentions attentions_{*queue_, choices_};
   Products products_;
@@ -130,8 +134,11 @@ std::unique_ptr<Device> open_cuda(const DeviceOptions& options) {
   return std::make_unique<CudaDevice>(std::move(survey), options);
 }
 
+/// It destroys this process's context, which would otherwise last until the process ends, and touches no other.
+void release_cuda() { check(cudaDeviceReset(), "let go of the GPU"); }
+
 }  // namespace
 }  // namespace memgrid::gpu
 
-extern "C" __attribute__((visibility("default")))
-const memgrid::BackEnd memgrid_back_end{memgrid::kBackEndVersion, memgrid::gpu::survey_all, memgrid::gpu::open_cuda};
+extern "C" __attribute__((visibility("default"))) const memgrid::BackEnd memgrid_back_end{
+    memgrid::kBackEndVersion, memgrid::gpu::survey_all, memgrid::gpu::open_cuda, memgrid::gpu::release_cuda};

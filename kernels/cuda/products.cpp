@@ -104,8 +104,8 @@ std::optional<Algorithm> fastest(const Trial& trial) {
 
 Products::Products(const Queue& queue, Workspaces& workspaces, const Choices& choices,
                    const std::filesystem::path& tuning_file, std::string card)
-    : queue_(queue), workspaces_(workspaces), is_plain_(choices.products == "plain"), card_(std::move(card)) {
-  if (choices.products == "timed" && !tuning_file.empty()) file_.emplace(tuning_file);
+    : queue_(queue), workspaces_(workspaces), is_plain_(choices.is("products", "plain")), card_(std::move(card)) {
+  if (choices.is("products", "timed") && !tuning_file.empty()) file_.emplace(tuning_file);
 }
 
 std::optional<Algorithm> Products::choose(const ProductLayout& layout) {

@@ -18,8 +18,11 @@ namespace {
 void check(cudaError_t status, const char* action, const char* file, int line) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or CUB, which looks at the last error, would report this one again.
-  fail(status == cudaErrorMemoryAllocation, fmt::format("CUDA failed to {}: {}", action, cudaGetErrorString(status)),
-       file, line);
+  const char* hint = status == cudaErrorNoKernelImageForDevice ? "; this memgrid was built for other cards"
+                     : status == cudaErrorDevicesUnavailable   ? "; another process may hold it in exclusive mode"
+                                                               : "";
+  fail(status == cudaErrorMemoryAllocation,
+       fmt::format("CUDA failed to {}: {}{}", action, cudaGetErrorString(status), hint), file, line);
 }
 
 void check(cublasStatus_t status, const char* action, const char* file, int line) {

@@ -108,6 +108,13 @@ void declare_in_one_block(const Values& parameters, TensorStore& store) {
   }
 }
 
+std::unique_ptr<Device> open_chosen_device(const OpenOptions& options) {
+  const DeviceKind kind = choose_device(options.device).kind;
+  DeviceOptions wishes{.threads = options.threads};
+  if (kind == DeviceKind::kCuda && options.choose_gpu_kernels) wishes.choices = options.choose_gpu_kernels();
+  return open_device(kind, wishes);
+}
+
 }  // namespace
 
 OpenModel::OpenModel(OpenOptions options)
@@ -116,9 +123,9 @@ OpenModel::OpenModel(OpenOptions options)
       record_(read_model_record(file_)),
       registry_(options_.plugin_folders),
       spec_(resolve_model(registry_, record_, file_.path(), options_)),
-      device_(open_device(choose_device(options_.device).kind, {.threads = options_.threads})),
+      device_(open_chosen_device(options_)),
       model_(make_model(spec_, registry_, record_.vocab, record_.end_token)),
-      store_(*device_, spec_.settings.text("memory.storage") == "host" ? Placement::kHost : Placement::kDevice) {
+      store_(*device_, spec_.settings.text("memory.storage") == "device" ? Placement::kDevice : Placement::kHost) {
   require_own_model_file(file_);
   if (!has_passed_in_its_run(registry_, settings(), file_.path())) {
     require_causality_without_data(spec_, registry_, record_.vocab, record_.end_token, device_->kind());

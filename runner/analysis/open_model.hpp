@@ -17,6 +17,8 @@ struct OpenOptions {
   /// Whether to read the tables through for their checksums. Without it the CPU reads only the rows that it needs.
   bool checks_tables = true;
   std::function<void(const std::string&)> on_warning = [](const std::string&) {};
+  /// Called before a GPU is opened. Without it the GPU takes its usual kernels.
+  std::function<std::map<std::string, std::string>()> choose_gpu_kernels;
 };
 
 /// A trained model on a device. Changes to its store never reach its file.

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "cli/gpu_steps.hpp"
 #include "support/text.hpp"
 
 namespace memgrid {
@@ -27,7 +28,8 @@ analysis::OpenOptions open_options(const Arguments& arguments, const std::string
           .threads = static_cast<int>(arguments.count("threads", {0, 4096})),
           .data = arguments.has("data") ? arguments.text("data") : "",
           .tokenizer = arguments.has("tokenizer") ? arguments.text("tokenizer") : "",
-          .on_warning = [](const std::string& message) { fmt::print(stderr, "warning: {}\n", printable(message)); }};
+          .on_warning = [](const std::string& message) { fmt::print(stderr, "warning: {}\n", printable(message)); },
+          .choose_gpu_kernels = [store = arguments.text("results")] { return checked_kernels(store); }};
 }
 
 void refuse_together(const Arguments& arguments, const std::string& flag, const std::vector<std::string>& others) {

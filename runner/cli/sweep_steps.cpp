@@ -58,7 +58,9 @@ std::vector<Flag> experiment_flags(const std::vector<Flag>& own) {
   return flags;
 }
 
-Flag per_gpu_flag() { return {"per-gpu", "N", "the runs that share a GPU", "2"}; }
+Flag per_gpu_flag() {
+  return {"per-gpu", "N", "the runs that share a GPU (default: 1 or 2, whichever was faster on it)"};
+}
 Flag jobs_flag() { return {"jobs", "N", "the most runs at a time (default: as the cores or GPUs allow)"}; }
 Flag threads_flag() { return {"threads", "N", "the threads of a CPU run (default: its share of the cores)"}; }
 Flag rerun_flag() { return {"rerun", "", "train again the runs whose plugins have been rebuilt"}; }
@@ -89,8 +91,12 @@ CausalityGate require_causality(const Experiment& experiment, const std::vector<
 
 Machine machine_of(DeviceKind kind, std::vector<DeviceInfo> devices, const Arguments& arguments) {
   const auto chosen = [&](const char* flag) { return arguments.has(flag) ? arguments.count(flag, {1, 4096}) : 0; };
-  return {kind,           std::move(devices), container_limits(), arguments.count("per-gpu", {1, 64}),
-          chosen("jobs"), chosen("threads")};
+  return {kind,
+          std::move(devices),
+          container_limits(),
+          arguments.has("per-gpu") ? arguments.count("per-gpu", {1, 64}) : Machine().per_gpu,
+          chosen("jobs"),
+          chosen("threads")};
 }
 
 std::string counted(int64_t count, const std::string& noun) {

@@ -28,6 +28,25 @@ double bytes_moved(const Node& node) {
   return bytes;
 }
 
+/// By owner, how many ops read a value. Being an output of the program counts as one.
+std::vector<int> count_readers(const Graph& graph, const MemoryPlan& plan, const Values& outputs) {
+  std::vector<int> readers(graph.value_count());
+  for (const Value output : outputs) ++readers[plan.owners[output.id()]];
+  for (const int index : plan.nodes) {
+    const Node& node = graph.nodes()[index];
+    for (const Value input : node.inputs) readers[plan.owners[input.id()]] += node.op->is_view() ? 0 : 1;
+  }
+  return readers;
+}
+
+kernels::Result result_at(std::byte* data, const TensorType& type) {
+  using Kind = kernels::Result::Type;
+  return {{data, static_cast<size_t>(type.bytes())},
+          type.type == Type::kF32    ? Kind::kF32
+          : type.type == Type::kBf16 ? Kind::kBf16
+                                     : Kind::kIndex};
+}
+
 }  // namespace
 
 /// Sends the inputs before each run.
@@ -62,8 +81,13 @@ Program::Program(Graph& graph, const Values& outputs, TensorStore& store)
   }
   for (const Value constant : graph.leaves(Leaf::Kind::kConstant)) set(constant, graph.leaf(constant)->contents());
   std::vector<kernels::Launch> launches;
+  const std::vector<int> readers = count_readers(graph, plan_, outputs);
   for (const int index : plan_.nodes) {
     lower(index, launches);
+    for (const Value output : graph.nodes()[index].outputs) {
+      if (launches.size() > node_of_launch_.size() && readers[output.id()] > 0)
+        launches.back().results.push_back(result_at(address(output), type_of(output)));
+    }
     node_of_launch_.resize(launches.size(), index);
   }
   if (graph.options().merges_launches && store.device().kind() == DeviceKind::kCuda) merge(launches);
@@ -71,12 +95,7 @@ Program::Program(Graph& graph, const Values& outputs, TensorStore& store)
 }
 
 void Program::merge(std::vector<kernels::Launch>& launches) {
-  std::vector<int> readers(graph_.value_count());
-  for (const Value output : outputs_) ++readers[plan_.owners[output.id()]];
-  for (const int index : plan_.nodes) {
-    const Node& node = graph_.nodes()[index];
-    for (const Value input : node.inputs) readers[plan_.owners[input.id()]] += node.op->is_view() ? 0 : 1;
-  }
+  const std::vector<int> readers = count_readers(graph_, plan_, outputs_);
   for (size_t i = 1; i < launches.size(); ++i) {
     if (!is_epilogue(launches[i - 1], launches[i])) continue;
     const Value result = graph_.nodes()[node_of_launch_[i - 1]].outputs[0];
@@ -124,6 +143,9 @@ void Program::lower(int index, std::vector<kernels::Launch>& launches) const {
     launches.push_back(launch);
     launches.back().kernel = std::move(kernel);
   }
+  if (lowering.kernels.empty()) return;
+  for (const int changed : node.op->changed_inputs(node))
+    launches.back().results.push_back(result_at(lowering.in[changed].data, lowering.in[changed]));
 }
 
 void Program::prepare_read(Value value) const {

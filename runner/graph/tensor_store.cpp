@@ -38,7 +38,9 @@ void TensorStore::initialise(int64_t seed) {
                              static_cast<float>(tensor.leaf.init.mean),
                              static_cast<float>(tensor.leaf.init.deviation),
                              XXH3_64bits_withSeed(name.data(), name.size(), seed)};
-    launches.push_back({fill, "initialise", {}, {{tensor.memory.get(), static_cast<size_t>(tensor.type.bytes())}}});
+    const std::span bytes(tensor.memory.get(), tensor.type.bytes());
+    launches.push_back(
+        {.kernel = fill, .op = "initialise", .writes = {bytes}, .results = {{bytes, kernels::Result::Type::kF32}}});
   }
   const auto executable = device_.compile(launches);
   executable->run();

@@ -85,4 +85,8 @@ std::unique_ptr<Device> open_device(DeviceKind kind, const DeviceOptions& option
   return load_back_end(kind).open(options);
 }
 
+void release_gpu() {
+  if (const auto release = load_back_end(DeviceKind::kCuda).release) release();
+}
+
 }  // namespace memgrid

@@ -24,6 +24,10 @@ DeviceChoice choose_device(const std::string& request);
 /// The CPU, or the first visible GPU.
 std::unique_ptr<Device> open_device(DeviceKind kind, const DeviceOptions& options = {});
 
+/// Lets other processes have the GPU, which in exclusive-process mode they otherwise could not until this one ends.
+/// Every device on it must have been closed.
+void release_gpu();
+
 std::string_view to_string(DeviceKind kind);
 
 }  // namespace memgrid

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+OUT_OF_TIME = "out of time; see --minutes, and the stages in --help"
+
 
 class Failed(Exception):
     """The check ran, or should have, and the result is wrong."""
@@ -31,7 +33,23 @@ class Finding:
     verdict: str = "pass"
 
     def __str__(self) -> str:
-        return f"{self.verdict:4}  {self.name:44}  {self.text}".rstrip()
+        return f"{self.verdict:4}  {self.name:44}  {self.text}".rstrip().replace("\n", "\n        ")
+
+
+@dataclass
+class Ended:
+    code: int | None  # None if it was cut short.
+    output: str
+    complaints: str
+    was_late: bool  # Whether that was for the part's deadline, and not for its own limit.
+
+    def require_success(self) -> str:
+        if self.code is None:
+            raise Skipped(OUT_OF_TIME) if self.was_late else Failed("no end within its time limit")
+        if self.code != 0:
+            last = (self.complaints.strip() or self.output.strip() or "no output").splitlines()[-5:]
+            raise Failed(f"exit {self.code}: " + "\n".join(line[:400] for line in last))
+        return self.output
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
@@ -47,8 +65,14 @@ class Harness:
     def __init__(self, log: Path, seconds: float) -> None:
         log.parent.mkdir(parents=True, exist_ok=True)
         self.log = log.open("w", buffering=1, encoding="utf-8")
-        self.deadline = time.monotonic() + seconds
+        self.started = time.monotonic()
         self.findings: list[Finding] = []
+        self.variables: dict[str, str] = {}  # For every command.
+        self.end_after(seconds)
+
+    def end_after(self, seconds: float) -> None:
+        """They count from the start of all checks."""
+        self.deadline = self.started + seconds
 
     def say(self, text: str) -> None:
         print(text)
@@ -73,12 +97,16 @@ class Harness:
         self.say(str(finding))
 
     def run(self, words: Sequence[object], limit: float = 90, variables: Mapping[str, str] | None = None) -> str:
-        """Returns the standard output of a command that succeeds. Both outputs go to the log."""
+        """Returns the standard output of a command that succeeds."""
+        return self.attempt(words, limit, variables).require_success()
+
+    def attempt(self, words: Sequence[object], limit: float = 90, variables: Mapping[str, str] | None = None) -> Ended:
+        """Both outputs go to the log."""
         left = self.deadline - time.monotonic()
         if left <= 0:
-            raise Skipped("out of time; see --minutes")
+            raise Skipped(OUT_OF_TIME)
         command = [str(word) for word in words]
-        variables = variables or {}
+        variables = {**self.variables, **(variables or {})}
         print("$", *(f"{name}={value}" for name, value in variables.items()), shlex.join(command), file=self.log)
         started = time.monotonic()
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
@@ -100,12 +128,7 @@ class Harness:
             errors.seek(0)
             output, complaints = (stream.read().decode(errors="replace") for stream in (out, errors))
         print(f"{output}{complaints}[exit {code} after {time.monotonic() - started:.1f} s]", file=self.log)
-        if code is None:
-            raise Skipped("out of time; see --minutes") if left < limit else Failed(f"no end after {limit:.0f} s")
-        if code != 0:
-            last = (complaints.strip() or output.strip() or "no output").splitlines()[-1]
-            raise Failed(f"exit {code}: {last[:200]}")
-        return output
+        return Ended(code, output, complaints, left < limit)
 
     def count(self, verdict: str) -> int:
         return sum(finding.verdict == verdict for finding in self.findings)

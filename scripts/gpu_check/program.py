@@ -1,8 +1,10 @@
 """memgrid and the reference, as functions from settings to figures."""
 
 import csv
+import functools
 import json
 import math
+import os
 import sys
 import tempfile
 import time
@@ -16,7 +18,9 @@ from harness import Failed, Harness, Skipped
 Settings = dict[str, object]
 Variables = Mapping[str, str]
 
+# What memgrid keeps in a store about the GPU.
 TUNING = "tuning.jsonl"
+CHECKS = "gpu-checks"
 
 # The defaults, with the table. Timing needs no more text than there is.
 DEFAULTS: Settings = {"memory.plugin": "engram", "budget.flops": 1.5e15, "data.max_passes": 1e9, "keep": "results"}
@@ -52,7 +56,31 @@ class Program:
     data: Path
     reference: Path
     scratch: Path
+    store: Path  # All runs share its timed products and its self-check, so that no figure includes making them again.
     rehearses: bool
+
+    def __post_init__(self) -> None:
+        (self.store / CHECKS).mkdir(parents=True, exist_ok=True)
+        if self.rehearses and "MEMGRID_CUDA_CHECK" not in os.environ:
+            self.harness.variables["MEMGRID_CUDA_CHECK"] = "small"
+
+    @property
+    def has_cpu(self) -> bool:
+        return any((self.build / "lib/memgrid/backends").glob("cpu*.so"))
+
+    @functools.cached_property
+    def self_check(self) -> dict[str, Any]:
+        """The first card's record, from `doctor --gpu`."""
+        report = self.store / "gpu-report.json"
+        report.unlink(missing_ok=True)
+        words = [self.build / "bin/memgrid", "doctor", "--gpu", "--results", self.store, "--out", report]
+        ended = self.harness.attempt(words, 900)
+        if not report.exists():
+            ended.require_success()
+        written = json.loads(report.read_text())
+        if not written["cards"]:
+            raise Failed("\n".join(one["text"] for one in written["findings"] if one["verdict"] == "problem"))
+        return dict(written["cards"][0])
 
     def memgrid(self, *words: object, variables: Variables | None = None) -> str:
         return self.harness.run([self.build / "bin/memgrid", *words], 180, variables)
@@ -91,7 +119,8 @@ class Program:
         file = self.experiment(settings, steps, device)
         store = file.parent / "results"
         store.mkdir()
-        (store / TUNING).symlink_to(self.scratch / TUNING)  # So that no figure includes timing the products again.
+        for shared in (TUNING, CHECKS):
+            (store / shared).symlink_to(self.store / shared)
         started = time.monotonic()
         try:
             self.memgrid("run", file, "--device", device, "--results", store, *words, variables=variables)
@@ -105,11 +134,14 @@ class Program:
         print(result, file=self.harness.log)
         return Outcome(seconds, (folder / "metrics.jsonl").read_text(), json.loads(result))
 
-    def milliseconds(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> float:
-        flags = ["--device=cuda", "--json", f"--results={self.scratch}", f"--streams={streams}"]
+    def bench(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> dict[str, Any]:
+        flags = ["--device=cuda", "--json", f"--results={self.store}", f"--streams={streams}"]
         seconds = 0 if self.rehearses else 0.5
         output = self.memgrid("bench", self.experiment(settings), *flags, f"--seconds={seconds}", variables=variables)
-        return float(json.loads(output)["ms_per_step"])
+        return dict(json.loads(output))
+
+    def milliseconds(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> float:
+        return float(self.bench(settings, variables, streams)["ms_per_step"])
 
     def reference_figures(self, verb: str, *pairs: str) -> dict[str, Any]:
         if self.rehearses:

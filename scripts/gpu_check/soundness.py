@@ -2,10 +2,11 @@
 
 import functools
 import json
+import re
 import shutil
 from pathlib import Path
 
-from harness import Failed, Skipped
+from harness import Failed, Missed, Skipped
 from program import Program, Settings, require_near
 
 SHORT_STEPS = 30
@@ -26,6 +27,19 @@ def cpu_losses(program: Program) -> list[float]:
     return program.train({**SHORT_RUN, "train.precision": "f32"}, SHORT_STEPS, device="cpu").losses()
 
 
+def outcomes_of_tests(output: str) -> list[tuple[str, str, str]]:
+    """Each test's name, its end and the start of what it said. A crash leaves no report file, so this reads the output.
+
+    The end is OK, FAILED or SKIPPED, or empty for the test that was running when the process ended.
+    """
+    outcomes = []
+    for text in re.split(r"^\[ RUN      \] ", output, flags=re.M)[1:]:
+        test, _, rest = text.partition("\n")
+        end = re.search(r"\[ +(OK|FAILED|SKIPPED) +\] ", rest)
+        outcomes.append((test, end[1] if end else "", " ".join(rest[: end.start() if end else None].split())[:300]))
+    return outcomes
+
+
 class Soundness:
     def __init__(self, program: Program, cpu_figures: Path) -> None:
         self.program = program
@@ -37,17 +51,24 @@ class Soundness:
         binary = self.program.build / "bin" / name
         if not binary.exists():
             raise Failed(f"{binary} is not built")
-        report = self.program.scratch / "tests.json"
-        report.unlink(missing_ok=True)
-        self.harness.run([*launcher, binary, f"--gtest_filter={pattern}", f"--gtest_output=json:{report}"], limit)
-        results = [
-            test["result"] for suite in json.loads(report.read_text())["testsuites"] for test in suite["testsuite"]
-        ]
-        if not results:
+        ended = self.harness.attempt([*launcher, binary, f"--gtest_filter={pattern}", "--gtest_color=no"], limit)
+        sanitizer_says = re.findall(r"^={9} +(\S.*)$", ended.output + ended.complaints, re.M)
+        if any("Device not supported" in line for line in sanitizer_says):
+            raise Skipped("compute-sanitizer does not support this device")
+        outcomes = outcomes_of_tests(ended.output)
+        failures = [f"{test}: {said}" for test, end, said in outcomes if end == "FAILED"]
+        unfinished = [test for test, end, _ in outcomes if not end]
+        is_cut_short = ended.code is None and ended.was_late
+        if failures or (ended.code != 0 and not is_cut_short and (unfinished or sanitizer_says)):
+            why = "no end within the time limit" if ended.code is None else f"the process ended with {ended.code}"
+            lines = [*failures, *(f"{test}: {why}" for test in unfinished), *sanitizer_says[:12]]
+            raise Failed("\n".join([f"{len(failures) + len(unfinished)} of {len(outcomes)} tests failed", *lines]))
+        ended.require_success()
+        if not outcomes:
             raise Failed(f"no test matches {pattern}")
-        if skipped := results.count("SKIPPED"):
-            raise Skipped(f"{skipped} of {len(results)} tests skipped")
-        return f"{len(results)} tests"
+        if skipped := sum(end == "SKIPPED" for _, end, _ in outcomes):
+            raise Skipped(f"{skipped} of {len(outcomes)} tests skipped")
+        return f"{len(outcomes)} tests"
 
     def machine(self) -> None:
         with self.check("machine") as finding:
@@ -56,9 +77,28 @@ class Soundness:
             query = "--query-gpu=name,driver_version,memory.total"
             finding.text = "; ".join(self.harness.run(["nvidia-smi", query, "--format=csv,noheader"]).splitlines())
 
+    def selfcheck(self) -> None:
+        with self.check("the self-check") as finding:
+            record = self.program.self_check
+            if record["failure"]:
+                self.harness.variables["MEMGRID_CUDA_CHECK"] = "off"  # Or every later run would only refuse to start.
+                raise Failed(record["failure"])
+            if wrong := [f"{one['name']}={one['value']}: {one['fault']}" for one in record["kernels"] if one["fault"]]:
+                raise Failed("\n".join(wrong))
+            choices = " ".join(f"{name}={value}" for name, value in record["choices"].items())
+            finding.text = f"{choices}, in {record['seconds']:.0f} s; the target is under a minute"
+            if record["seconds"] >= 60 and not self.program.rehearses:
+                raise Missed(finding.text)
+
     def kernels(self) -> None:
-        # A kernel's fault spoils its whole process, so each suite has its own.
-        for suite in ("GpuQueue", "Bodies", "ProductKernels", "SortKernel", "AttentionKernels"):
+        suites = []
+        with self.check("kernels") as finding:
+            listing = self.harness.run([self.program.build / "bin/test_cuda", "--gtest_list_tests"])
+            suites = re.findall(r"^(\S+)\.(?: +#.*)?$", listing, re.M)
+            if not suites:
+                raise Failed("test_cuda lists no test")
+            finding.text = f"{len(suites)} suites"
+        for suite in suites:  # A kernel's fault spoils its whole process, so each has its own.
             with self.check(f"kernels: {suite}") as finding:
                 finding.text = self.tests("test_cuda", f"{suite}.*")
 
@@ -116,7 +156,7 @@ class Soundness:
 
     def sanitizer(self) -> None:
         tool = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
-        pattern = "Bodies.Agree*:AttentionKernels.*Definition"
+        pattern = "Bodies.Agree*:AttentionKernels.*Definition:Merged*"
         for name in ("memcheck", "racecheck"):
             with self.check(f"compute-sanitizer {name}") as finding:
                 if tool is None:

@@ -2,29 +2,24 @@
 
 import functools
 import shutil
-from collections.abc import Mapping
+from typing import Any
 
 from harness import Finding, Missed, Skipped
 from program import Program, Settings
 
-# For each of the back end's variables, the values to time beside its default.
-ALTERNATIVES = {
-    "MEMGRID_CUDA_ATTENTION": ("simple",),
-    "MEMGRID_CUDA_PRODUCTS": ("first",),
-    "MEMGRID_CUDA_TEAMS": ("warps",),
-    "MEMGRID_CUDA_SYMMETRY": ("halves",),
-    "MEMGRID_CUDA_UPLOADS": ("ahead",),
-    "MEMGRID_CUDA_BRANCHES": ("1", "2", "4", "16"),
-}
-LEAST_NOISE = 0.01
 WIDE: Settings = {"model.width": 512}
 FOUR_BILLION_PARAMETERS: Settings = {"memory.rows": 4 * 10**9 // 256}
 
 
-def winners(steps: Mapping[tuple[str, str], float], usual: float, noise: float) -> dict[str, str]:
-    """For each variable, its fastest value, if that beats the defaults by more than the noise."""
-    slowest_first = sorted(steps.items(), key=lambda entry: -entry[1])
-    return {name: value for (name, value), step in slowest_first if step < usual * (1 - noise)}
+def rivals_in(record: dict[str, Any]) -> list[tuple[str, str]]:
+    """The values that agree and were not chosen, without those that were far too slow to spend time on."""
+    sound = [trial for trial in record["kernels"] if not trial["fault"]]
+    rivals = []
+    for trial in sound:
+        quickest = min(other["step_seconds"] for other in sound if other["name"] == trial["name"])
+        if trial["value"] != record["choices"].get(trial["name"]) and trial["step_seconds"] < 5 * quickest:
+            rivals.append((trial["name"], trial["value"]))
+    return rivals
 
 
 def judge(finding: Finding, text: str, is_met: bool, target: str) -> None:
@@ -43,31 +38,29 @@ class Timings:
         return self.program.milliseconds({})
 
     def relative(self, step: float) -> str:
-        return f"{step:.3f} ms, {step / self.usual_step:.3f} of the defaults"
+        return f"{step:.3f} ms, {step / self.usual_step:.3f} of the chosen"
 
     def speed(self) -> None:
-        with self.check("step: defaults") as finding:
-            again = self.program.milliseconds({})
-            noise = max(LEAST_NOISE, abs(again / self.usual_step - 1))
-            finding.text = f"{self.usual_step:.3f} ms, and again {again:.3f} ms"
+        """Times each alternative beside all the other choices, which the self-check is too short for."""
+        with self.check("step: as chosen") as finding:
+            record = self.program.self_check
+            finding.text = f"{self.usual_step:.3f} ms, and again {self.program.milliseconds({}):.3f} ms"
         if finding.verdict != "pass":
             return
         with self.check("step: no fusion") as finding:
             finding.text = self.relative(self.program.milliseconds({"train.fuse": False}))
-        steps: dict[tuple[str, str], float] = {}
-        for name, values in ALTERNATIVES.items():
-            for value in values:
-                with self.check(f"step: {name}={value}") as finding:
-                    steps[name, value] = self.program.milliseconds({}, {name: value})
-                    finding.text = self.relative(steps[name, value])
+        rivals = rivals_in(record)
+        steps: dict[str, float] = {}
+        for name, value in rivals:
+            with self.check(f"step: {name}={value}") as finding:
+                steps[f"{name}={value}"] = self.program.milliseconds({}, {f"MEMGRID_CUDA_{name.upper()}": value})
+                finding.text = self.relative(steps[f"{name}={value}"])
         with self.check("the fastest choices") as finding:
-            if len(steps) < sum(map(len, ALTERNATIVES.values())):
+            if not rivals or len(steps) < len(rivals):
                 raise Skipped("some alternative was not timed")
-            chosen = winners(steps, self.usual_step, noise)
-            best = self.program.milliseconds({}, chosen) if chosen else self.usual_step
-            names = " ".join(f"{name}={value}" for name, value in chosen.items()) or "the defaults"
-            is_near = self.usual_step <= 1.1 * min(best, *steps.values())
-            judge(finding, f"{names}: {self.relative(best)}", is_near, "the defaults within 10 % of the fastest")
+            best = min(steps, key=lambda rival: steps[rival])
+            text = f"the best rival is {best}: {self.relative(steps[best])}"
+            judge(finding, text, self.usual_step <= 1.1 * steps[best], "the chosen within 10 % of the fastest")
 
     def table(self) -> None:
         without = functools.cache(lambda: self.program.milliseconds({"memory.plugin": "none"}))
@@ -102,9 +95,9 @@ class Timings:
 
     def wide(self) -> None:
         with self.check("step: width 512, symmetry in halves") as finding:  # Muon's share grows with the width.
-            whole = self.program.milliseconds(WIDE)
+            whole = self.program.milliseconds(WIDE, {"MEMGRID_CUDA_SYMMETRY": "unused"})
             halves = self.program.milliseconds(WIDE, {"MEMGRID_CUDA_SYMMETRY": "halves"})
-            finding.text = f"{halves:.3f} ms, {halves / whole:.3f} of the defaults at that width"
+            finding.text = f"{halves:.3f} ms, {halves / whole:.3f} of whole products"
         self.beside_reference(512, 1.2)
 
     def beside_reference(self, width: int, target: float) -> None:
@@ -123,10 +116,12 @@ class Timings:
         }
         runs: Settings = {"seeds": [1, 2, 3, 4], "keep": "weights"}
         seconds: dict[str, float] = {}
+        warm_up = functools.cache(lambda: self.program.train({}, 1))  # Or the first way would pay for the tuning.
         for name, words in ways.items():
             with self.check(f"four runs, {name}") as finding:
                 if "--mps" in words and shutil.which("nvidia-cuda-mps-control") is None:
                     raise Skipped("nvidia-cuda-mps-control is not installed")
+                warm_up()
                 outcome = self.program.train(runs, 2000, *words)
                 seconds[" ".join(words)] = outcome.seconds
                 each = 1e3 * outcome.seconds / (4 * outcome.result["steps"])
@@ -140,6 +135,19 @@ class Timings:
 
     def start(self) -> None:
         """A whole run of one step is an upper bound. The first of two tunes the products."""
+
+        def whole_run(settings: Settings) -> float:
+            return [self.program.train({"data.validation_tokens": 512, **settings}, 1).seconds for _ in range(2)][1]
+
         with self.check("from the command to the first step") as finding:
-            _, seconds = (self.program.train({"data.validation_tokens": 512}, 1).seconds for _ in range(2))
-            judge(finding, f"at most {seconds:.2f} s", seconds < 2, "under 2 s")
+            if self.program.has_cpu:
+                seconds, parts = whole_run({}), ""
+            else:
+                # Here a memory's causality check would start CUDA a second time, which no whole installation does.
+                plain: Settings = {"memory.plugin": "none"}
+                run = whole_run(plain)
+                _, with_table, without = (self.program.bench(one)["start_seconds"] for one in ({}, {}, plain))
+                table = max(0, with_table - without)
+                seconds = run + table
+                parts = f" ({run:.2f} s with no memory, {table:.2f} s for its table, no causality check)"
+            judge(finding, f"at most {seconds:.2f} s{parts}", seconds < 2, "under 2 s")

@@ -1,5 +1,7 @@
 // What only the emulator can show: faults, fall-backs, timings and waits.
 
+#include <cuda_runtime_api.h>
+
 #include <fstream>
 
 #include "cuda_tests/any_gpu/rig.hpp"
@@ -149,15 +151,25 @@ TEST_F(EmulatedHost, EndsACaptureThatFails) {
 
 TEST_F(EmulatedHost, ListsTheUsableGpusByTheirSelectors) {
   controls().capabilities = {7, 8, 9};
-  const Variable visible("CUDA_VISIBLE_DEVICES", "5,GPU-8932f937,0");
+  const Variable visible("CUDA_VISIBLE_DEVICES", "5,MIG-8932f937,3");
   const DeviceSurvey survey = memgrid_back_end.survey();
   ASSERT_EQ(survey.devices.size(), 2);
-  EXPECT_EQ(survey.devices[0].selector, "GPU-8932f937");
-  EXPECT_EQ(survey.devices[1].selector, "0");
+  EXPECT_EQ(survey.devices[0].selector, "MIG-8932f937");
+  EXPECT_EQ(survey.devices[1].selector, "GPU-02122232-4252-6272-8292-a2b2c2d2e2f2");
   EXPECT_EQ(survey.problem, "");
   EXPECT_THAT(testing::error_of([] { open_gpu(); }), HasSubstr("compute capability 7.0, and memgrid needs 8.0"));
   controls().capabilities = {};
   EXPECT_EQ(memgrid_back_end.survey().problem, "the NVIDIA driver shows no GPU");
+}
+
+TEST_F(EmulatedHost, KnowsWhichProcessesACardAdmits) {
+  EXPECT_FALSE(memgrid_back_end.survey().devices.at(0).is_exclusive);
+  controls().compute_mode = cudaComputeModeExclusiveProcess;
+  EXPECT_TRUE(memgrid_back_end.survey().devices.at(0).is_exclusive);
+  controls().is_under_mps = true;
+  EXPECT_EQ(memgrid_back_end.survey().devices.at(0).is_exclusive, CUDART_VERSION < 12040);
+  controls().compute_mode = cudaComputeModeProhibited;
+  EXPECT_THAT(testing::error_of([] { open_gpu(); }), HasSubstr("is set to prohibited"));
 }
 
 // The emulator's own checks must be able to fail.

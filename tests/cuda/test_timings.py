@@ -9,20 +9,31 @@ import pytest
 
 STAND_IN = """#!{python}
 import json, os, sys
+if sys.argv[1] == "doctor":
+    sys.exit(open(sys.argv[-1], "w").write({report!r}) == 0)
 settings = open(sys.argv[2]).read() + "".join(f"{{name}}={{value}}\\n" for name, value in os.environ.items())
 step = 1.0
 for words, factor in json.loads({factors!r}).items():
     step *= factor if words + "\\n" in settings else 1
 print(json.dumps({{"ms_per_step": step}}))
 """
+TRIALS = [("branches", "1", 3, ""), ("branches", "8", 1, ""), ("branches", "2", 0, "wrong"), ("branches", "4", 1, ""),
+          ("products", "plain", 99, ""), ("products", "timed", 3, "")]  # fmt: skip
+RECORD = {
+    "failure": "",
+    "seconds": 30,
+    "choices": {"branches": "8", "products": "timed"},
+    "kernels": [dict(zip(("name", "value", "step_seconds", "fault"), trial, strict=True)) for trial in TRIALS],
+}
 
 
 @pytest.fixture
 def conclusions(root, tmp_path):
-    def check(part, factors):
+    def check(part, factors, **changes):
+        report = json.dumps({"cards": [RECORD | changes]})
         program = tmp_path / "bin/memgrid"
         program.parent.mkdir()
-        program.write_text(STAND_IN.format(python=sys.executable, factors=json.dumps(factors)))
+        program.write_text(STAND_IN.format(python=sys.executable, factors=json.dumps(factors), report=report))
         program.chmod(0o755)
         words = [root / "scripts/gpu-check", part, "--build", tmp_path, "--data", tmp_path]
         result = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path)
@@ -32,17 +43,18 @@ def conclusions(root, tmp_path):
     return check
 
 
-def test_the_best_value_of_each_variable_wins_unless_it_is_within_the_noise(conclusions):
-    factors = {"BRANCHES=2": 0.9, "BRANCHES=4": 0.95, "UPLOADS=ahead": 0.9, "SYMMETRY=halves": 0.995, "TEAMS=warps": 2}
-    code, found = conclusions("speed", factors)
-    verdict, text = found["the fastest choices"]
-    assert (code, verdict) == (4, "MISS")
-    assert set(re.findall(r"MEMGRID_CUDA_(\w+=\w+)", text)) == {"BRANCHES=2", "UPLOADS=ahead"} and "0.810 ms" in text
+@pytest.mark.parametrize(("factor", "code"), [(0.92, 0), (0.9, 4)])
+def test_the_chosen_kernels_are_judged_against_each_rival_that_agrees(conclusions, factor, code):
+    ended, found = conclusions("speed", {"BRANCHES=4": factor, "BRANCHES=1": 3, "BRANCHES=2": 0.1})
+    assert ended == code and found["the fastest choices"][1].startswith(f"the best rival is branches=4: {factor}")
+    assert {name for name in found if "=" in name} == {"step: branches=1", "step: branches=4"}
 
 
-def test_the_defaults_stand_when_nothing_beats_them(conclusions):
-    code, found = conclusions("speed", {"ATTENTION=simple": 3})
-    assert code == 0 and found["the fastest choices"][1].startswith("the defaults: 1.000 ms")
+@pytest.mark.parametrize(
+    ("changes", "code"), [({}, 1), ({"kernels": []}, 0), ({"kernels": [], "seconds": 61}, 4), ({"failure": "rope"}, 1)]
+)
+def test_the_self_check_must_replace_nothing_and_take_under_a_minute(conclusions, changes, code):
+    assert conclusions("selfcheck", {}, **changes)[0] == code
 
 
 def test_each_table_size_is_judged_against_no_memory(conclusions):

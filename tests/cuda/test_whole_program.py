@@ -17,21 +17,6 @@ def verdicts(output):
     return [line[:4] for line in output.splitlines() if line[:4] in ("pass", "FAIL", "MISS", "SKIP")]
 
 
-@pytest.fixture(scope="module")
-def emulated(build, tmp_path_factory):
-    """A copy of the build whose CUDA back end is the emulator, and the environment that it needs."""
-    prefix = tmp_path_factory.mktemp("emulated")
-    shutil.copytree(build / "lib", prefix / "lib")
-    (prefix / "bin").mkdir()
-    for name in ("memgrid", "test_ops", "test_model"):
-        shutil.copy(build / "bin" / name, prefix / "bin")
-    module = shutil.copy(build / "tests/cuda/emulator/emulated_cuda.so", prefix / "lib/memgrid/backends/cuda.so")
-    sanitiser = re.search(r"libasan\S* => (\S+)", run("ldd", module).stdout)
-    if sanitiser is None:
-        pytest.skip("this compiler does not link AddressSanitizer into a module")
-    return prefix, {"LD_PRELOAD": sanitiser[1], "ASAN_OPTIONS": "detect_leaks=0"}
-
-
 @pytest.mark.parametrize(
     ("program", "pattern"),
     [("test_ops", "*/cuda"), ("test_model", "*CachedLogits*/cuda")],
@@ -45,8 +30,9 @@ def test_the_emulated_gpu_agrees_with_the_oracles(emulated, program, pattern):
 
 def test_whole_runs_match_the_cpu_and_repeat_on_branches_and_with_a_host_table(emulated, root, tiny_data, tmp_path):
     prefix, env = emulated
+    unchecked = {"MEMGRID_CUDA_PRODUCTS": "first", "MEMGRID_CUDA_CHECK": "off"}
     words = ["training", "repeats", "--rehearse", "--build", prefix, "--data", tiny_data]
-    result = run(root / "scripts/gpu-check", *words, env={**env, "MEMGRID_CUDA_PRODUCTS": "first"}, cwd=tmp_path)
+    result = run(root / "scripts/gpu-check", *words, env={**env, **unchecked}, cwd=tmp_path)
     assert (result.returncode, verdicts(result.stdout)) == (0, 5 * ["pass"]), (tmp_path / "gpu-check.log").read_text()
 
 
@@ -56,6 +42,7 @@ def test_a_moved_bundle_starts_and_without_a_gpu_passes_nothing(build, root, tin
     assert run("tar", "xf", "gpu-bundle.tar.xz", cwd=tmp_path).returncode == 0
     bundle = (tmp_path / "gpu-bundle").rename(tmp_path / "some where")
     assert (bundle / "data/cpu-losses.json").exists()
+    assert (bundle / "CMakeCache.txt").read_text().startswith("CMAKE_CUDA_ARCHITECTURES:")
     needed = run("ldd", *bundle.glob("bin/*"), *bundle.glob("lib/**/*.so*")).stdout
     outside = {name for name, file in re.findall(r"(\S+) => (.*)", needed) if not file.startswith(str(bundle))}
     usual = {"libc", "libm", "libstdc++", "libgcc_s", "libcublasLt", "libdl", "librt", "libpthread"}
@@ -65,16 +52,17 @@ def test_a_moved_bundle_starts_and_without_a_gpu_passes_nothing(build, root, tin
     parts = ["machine", "kernels", "training", "wide"]
     result = run(bundle / "scripts/gpu-check", *parts, env={"CUDA_VISIBLE_DEVICES": ""}, cwd=tmp_path)
     assert result.returncode == 1
-    assert set(verdicts(result.stdout)[1:]) == {"FAIL", "SKIP"}  # nvidia-smi may still see a card.
+    passed = set(re.findall(r"^pass  (.+?)  ", result.stdout, re.M)) - {"machine"}  # nvidia-smi may still see a card.
+    assert passed == {"kernels", "kernels: CudaModule"} and {"FAIL", "SKIP"} < set(verdicts(result.stdout))
     log = (tmp_path / "gpu-check.log").read_text()
     assert "cannot use cuda: " in log and "width 512" in log.split("==== Summary")[1]
 
 
-def test_gpu_check_ends_a_command_at_its_deadline(root, tmp_path):
-    slow = tmp_path / "bin/test_cuda"
-    slow.parent.mkdir()
-    slow.write_text("#!/bin/sh\nsleep 800\n")
-    slow.chmod(0o755)
-    result = run(root / "scripts/gpu-check", "kernels", "--build", tmp_path, "--minutes", 0.005, cwd=tmp_path)
-    assert (result.returncode, verdicts(result.stdout)) == (3, 5 * ["SKIP"])
-    assert "out of time" in result.stdout
+def test_a_bundle_counts_the_source_tree_against_its_limit(build, root, tiny_data, tmp_path):
+    tree = tmp_path / "tree"
+    (tree / "scripts").mkdir(parents=True)
+    shutil.copy(root / "scripts/gpu-bundle", tree / "scripts")
+    (tree / "build-ignored").write_bytes(bytes(4 << 20))
+    (tree / "notes").write_bytes(bytes(2 << 20))
+    packed = run(tree / "scripts/gpu-bundle", tiny_data, "--build", build, "--limit", 2, cwd=tmp_path)
+    assert packed.returncode == 1 and re.search(r"the source tree alone takes 20\d\d KiB", packed.stderr)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -112,3 +113,33 @@ def night(tmp_path, build, tiny_data, monkeypatch):
     for process in result.started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def gpus(night, build):
+    prefix, libraries = night.folder / "prefix", build / "lib/memgrid"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "lib/memgrid/backends").mkdir(parents=True)
+    night.program = shutil.copy(night.program, prefix / "bin")
+    for entry in libraries.iterdir():
+        if entry.name != "backends":
+            (prefix / "lib/memgrid" / entry.name).symlink_to(entry)
+    (prefix / "lib/memgrid/backends/cuda.so").symlink_to(libraries / "test-backends/pretend_gpus.so")
+    return lambda names: (
+        os.environ
+        | {
+            "CUDA_VISIBLE_DEVICES": names,
+            "PRETEND_GPUS_CPU": str(libraries / "backends/cpu.so"),
+            "MEMGRID_CUDA_CHECK": "off",
+            "PATH": f"{night.folder}:{os.environ['PATH']}",
+        }
+    )
+
+
+@pytest.fixture
+def mps_calls(night):
+    """A script in place of the MPS daemon, and the file in which it notes each call."""
+    calls, control = night.folder / "calls", night.folder / "nvidia-cuda-mps-control"
+    control.write_text(f'#!/bin/sh\necho "$1$(cat) $CUDA_MPS_PIPE_DIRECTORY $CUDA_VISIBLE_DEVICES" >>{calls}\n')
+    control.chmod(0o755)
+    return calls

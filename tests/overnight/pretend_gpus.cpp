@@ -1,11 +1,16 @@
 // Stands in for the CUDA back end, so that the scheduler's GPU path runs without a GPU.
 // It lists a card of 16 GB for each name in CUDA_VISIBLE_DEVICES, and computes on the CPU.
+// PRETEND_GPUS_EXCLUSIVE names a file whose lock stands for a card in exclusive-process mode.
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
+#include <utility>
 
 #include "common/device.hpp"
 
@@ -18,13 +23,27 @@ std::string variable(const char* name) {
 }
 
 DeviceSurvey survey() {
-  DeviceSurvey result{.problem = "CUDA_VISIBLE_DEVICES hides every GPU"};
+  DeviceSurvey result{.problem = "CUDA_VISIBLE_DEVICES hides every GPU",
+                      .versions = {{"driver", variable("PRETEND_GPUS_DRIVER")}}};
   std::istringstream names(variable("CUDA_VISIBLE_DEVICES"));
-  for (std::string name; std::getline(names, name, ',');) result.devices.push_back({"Pretend", name, 16'000'000'000});
+  for (std::string name; std::getline(names, name, ',');) {
+    const std::string uuid = name.find('-') == std::string::npos ? "GPU-" + name : name;
+    result.devices.push_back({"Pretend", uuid, 16'000'000'000, !variable("PRETEND_GPUS_EXCLUSIVE").empty()});
+  }
   return result;
 }
 
+int context = -1;  // Like CUDA's, it outlasts the devices.
+
+void release() { close(std::exchange(context, -1)); }
+
 std::unique_ptr<Device> open(const DeviceOptions&) {
+  const std::string card = variable("PRETEND_GPUS_EXCLUSIVE");
+  if (!card.empty() && variable("CUDA_MPS_PIPE_DIRECTORY").empty()) {
+    if (context < 0) context = ::open(card.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (flock(context, LOCK_EX | LOCK_NB) != 0) throw Error("the card is busy");
+  }
+  std::cerr << "branches=" << variable("MEMGRID_CUDA_BRANCHES") << '\n';
   std::cerr << "card=" << variable("CUDA_VISIBLE_DEVICES") << "\nmps=" << variable("CUDA_MPS_PIPE_DIRECTORY") << '\n';
   void* cpu = dlopen(variable("PRETEND_GPUS_CPU").c_str(), RTLD_NOW);
   if (cpu == nullptr) throw Error(dlerror());
@@ -35,4 +54,4 @@ std::unique_ptr<Device> open(const DeviceOptions&) {
 }  // namespace memgrid
 
 extern "C" __attribute__((visibility("default")))
-const memgrid::BackEnd memgrid_back_end{memgrid::kBackEndVersion, memgrid::survey, memgrid::open};
+const memgrid::BackEnd memgrid_back_end{memgrid::kBackEndVersion, memgrid::survey, memgrid::open, memgrid::release};

@@ -2,31 +2,10 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections import Counter
 
 import pytest
-
-
-@pytest.fixture
-def gpus(night, build):
-    prefix, libraries = night.folder / "prefix", build / "lib/memgrid"
-    (prefix / "bin").mkdir(parents=True)
-    (prefix / "lib/memgrid/backends").mkdir(parents=True)
-    night.program = shutil.copy(night.program, prefix / "bin")
-    for entry in libraries.iterdir():
-        if entry.name != "backends":
-            (prefix / "lib/memgrid" / entry.name).symlink_to(entry)
-    (prefix / "lib/memgrid/backends/cuda.so").symlink_to(libraries / "test-backends/pretend_gpus.so")
-    return lambda names: (
-        os.environ
-        | {
-            "CUDA_VISIBLE_DEVICES": names,
-            "PRETEND_GPUS_CPU": str(libraries / "backends/cpu.so"),
-            "PATH": f"{night.folder}:{os.environ['PATH']}",
-        }
-    )
 
 
 def logged(night, name):
@@ -63,26 +42,26 @@ def test_a_run_too_large_for_the_card_is_refused(night, gpus):
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_the_mps_daemon_is_private_and_ends_with_the_sweep(night, gpus, killed):
-    calls = night.folder / "calls"
-    control = night.folder / "nvidia-cuda-mps-control"
-    control.write_text(f'#!/bin/sh\necho "$1$(cat) $CUDA_MPS_PIPE_DIRECTORY" >>{calls}\n')
-    control.chmod(0o755)
+def test_the_mps_daemon_is_private_and_ends_with_the_sweep(night, gpus, mps_calls, killed):
     night.brake.touch()
-    sweep = night.start("--device", "cuda", "--mps", env=gpus("0"))
+    sweep = night.start("--device", "cuda", "--mps", env=gpus("3,5"))
     night.wait_for_steps()
     [folder] = logged(night, "mps")
-    assert calls.read_text() == f"-d {folder}\n" and os.stat(folder).st_mode & 0o077 == 0
+    assert logged(night, "card") == ["GPU-3"]
+    assert mps_calls.read_text() == f"-d {folder} GPU-3,GPU-5\n" and os.stat(folder).st_mode & 0o077 == 0
     sweep.kill() if killed else night.brake.unlink()
     night.wait_until(lambda: not os.path.exists(folder))
-    assert calls.read_text() == f"-d {folder}\nquit {folder}\n"
+    assert mps_calls.read_text() == f"-d {folder} GPU-3,GPU-5\nquit {folder} GPU-3,GPU-5\n"
 
 
-def test_gpu_check_times_each_way_of_sharing_a_card(night, gpus, root):
-    control = night.folder / "nvidia-cuda-mps-control"
-    control.write_text("#!/bin/sh\ncat\n")
-    control.chmod(0o755)
+def test_gpu_check_times_each_way_of_sharing_a_card(night, gpus, mps_calls, root):
     words = [root / "scripts/gpu-check", "sharing", "--rehearse", "--build", "prefix", "--data", night.data]
     result = subprocess.run(words, capture_output=True, text=True, env=gpus("0"), cwd=night.folder)
     assert result.returncode == 0 and "5 passed" in result.stdout, result.stdout
     assert re.search(r"the fastest sharing +memgrid run --per-gpu=\d", result.stdout)
+
+
+def test_gpu_check_leaves_the_causality_check_out_of_a_start_without_the_cpu(night, gpus, root):
+    words = [root / "scripts/gpu-check", "start", "--rehearse", "--build", "prefix", "--data", night.data]
+    result = subprocess.run(words, capture_output=True, text=True, env=gpus("0"), cwd=night.folder)
+    assert result.returncode in (0, 4) and "no causality check" in result.stdout, result.stdout

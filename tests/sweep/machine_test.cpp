@@ -50,6 +50,15 @@ TEST(Machine, ARunThatIsSavingHoldsOnlyItsMemory) {
   EXPECT_EQ(place(card, {saving, saving}, small), std::nullopt);
 }
 
+TEST(Machine, AnExclusiveCardTakesNoRunBesideOneThatIsSaving) {
+  Machine machine = two_cards();
+  machine.devices[0].is_exclusive = true;
+  const Demand small{.device_bytes = kGb};
+  EXPECT_EQ(share_out(machine, {}).jobs, 3);
+  EXPECT_EQ(place(machine, {{0, small, true}, {1, small}}, small), 1);
+  EXPECT_EQ(place(machine, {{0, small, true}}, {.device_bytes = 20 * kGb}), std::nullopt);
+}
+
 bool within_limits(const Machine& machine, const std::vector<Occupant>& running) {
   int64_t host = 0;
   for (const Occupant& run : running) {

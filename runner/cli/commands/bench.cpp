@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "cli/command.hpp"
+#include "cli/gpu_steps.hpp"
 #include "loader/devices.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -142,10 +142,10 @@ int run(const Arguments& arguments) {
   }
   const DeviceChoice choice = choose_device(arguments.text("device"));
   const fs::path results = arguments.text("results");
-  if (choice.kind == DeviceKind::kCuda) fs::create_directories(results);
+  const KernelChoices kernels = choice.kind == DeviceKind::kCuda ? checked_kernels(results) : KernelChoices();
   std::vector<std::unique_ptr<Device>> devices(streams);
   for (auto& device : devices)
-    device = open_device(choice.kind, {.threads = threads, .tuning_file = results / kTuningFile});
+    device = open_device(choice.kind, {.threads = threads, .tuning_file = results / kTuningFile, .choices = kernels});
   if (!arguments.has("json")) fmt::print("Device: {}\n", choice.reason);
 
   RunSpec spec = chosen.spec;

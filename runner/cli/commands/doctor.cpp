@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "cli/doctor_gpu.hpp"
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "prepare/inputs.hpp"
@@ -11,16 +12,6 @@
 #include "sweep/run_lock.hpp"
 
 namespace memgrid::doctor_cli {
-
-enum class Verdict { kOk, kNote, kProblem };
-
-struct Finding {
-  Verdict verdict;
-  std::string topic;
-  std::string text;
-  std::string fix;
-};
-using Findings = std::vector<Finding>;
 
 std::string versions_of(const DeviceSurvey& survey) {
   std::vector<std::string> parts;
@@ -77,6 +68,8 @@ void check_devices(Findings& findings) {
   for (const DeviceInfo& gpu : gpus.devices) {
     findings.push_back(
         {Verdict::kOk, "gpu", fmt::format("{}, {}, {}", gpu.name, short_bytes(gpu.memory_bytes), gpu.selector)});
+    if (gpu.is_exclusive)
+      findings.push_back({Verdict::kNote, "gpu", "it is in exclusive-process mode, so only MPS lets runs share it"});
   }
   if (!gpus.devices.empty()) {
     findings.push_back(try_device(DeviceKind::kCuda, gpus));
@@ -128,8 +121,12 @@ Finding check_disk(const fs::path& root) {
 }
 
 int run(const Arguments& arguments) {
+  if (arguments.has("out") && !arguments.has("gpu")) throw Error("--out needs --gpu");
+  // It comes first, since a card that this process has opened may admit no other.
+  const GpuDiagnosis gpu = arguments.has("gpu") ? diagnose_gpus(arguments.text("results")) : GpuDiagnosis();
   Findings findings;
   check_devices(findings);
+  findings.insert(findings.end(), gpu.findings.begin(), gpu.findings.end());
   findings.push_back(check_plugins(arguments, findings));
   findings.push_back(check_disk(arguments.text("results")));
   int64_t problems = 0;
@@ -140,6 +137,12 @@ int run(const Arguments& arguments) {
     if (!finding.fix.empty()) fmt::print("{:<25}Fix: {}\n", "", printable(finding.fix));
     problems += finding.verdict == Verdict::kProblem ? 1 : 0;
   }
+  if (arguments.has("gpu")) {
+    const fs::path report = arguments.has("out") ? arguments.text("out") : kGpuReport;
+    for (const CardRecord& record : gpu.records) fmt::print("{}", timings_table(record));
+    write_gpu_report(report, findings, gpu.records);
+    fmt::print("\nWrote {}. Attach it to a bug report.\n", printable(report.string()));
+  }
   fmt::print("\n{}\n", problems == 0 ? "memgrid is ready to run." : counted(problems, "problem") + " to fix.");
   return problems == 0 ? 0 : 1;
 }
@@ -149,12 +152,15 @@ int run(const Arguments& arguments) {
 namespace memgrid {
 
 Command doctor_command() {
-  return {.name = "doctor",
-          .summary = "Check the driver, GPUs, libraries, plugins and disk",
-          .details = "It says how to fix what is wrong, and then exits with code 1.",
-          .example = "memgrid doctor --results /scratch/results",
-          .flags = {results_flag()},
-          .run = doctor_cli::run};
+  return {
+      .name = "doctor",
+      .summary = "Check the driver, GPUs, libraries, plugins and disk",
+      .details = "It says how to fix what is wrong, and then exits with code 1.\n\n" + doctor_cli::describe_overrides(),
+      .example = "memgrid doctor --results /scratch/results",
+      .flags = {results_flag(),
+                {"gpu", "", "check and time the GPU's kernels again, and write a file for a bug report"},
+                {"out", "FILE", fmt::format("that file (default {})", doctor_cli::kGpuReport)}},
+      .run = doctor_cli::run};
 }
 
 }  // namespace memgrid

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cli/gpu_steps.hpp"
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "support/text.hpp"
@@ -129,7 +130,8 @@ int run(const Arguments& arguments) {
   const Store store(arguments.text("results"));
   const DeviceChoice device = device_to_plan_for(arguments.text("device"));
   Plan plan{.experiment = experiment, .runs = plan_runs(experiment, registry, device.kind)};
-  plan.machine = share_out(machine_of(device.kind, device.devices, arguments), plan.runs);
+  plan.machine =
+      share_out(with_recorded_sharing(machine_of(device.kind, device.devices, arguments), arguments), plan.runs);
   plan.statuses = statuses_of(experiment, store, registry);
   plan.forecast = forecast(plan.runs, plan.statuses, plan.machine, store);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/gpu_steps.hpp"
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "support/files.hpp"
@@ -10,7 +11,6 @@
 #include "sweep/documents.hpp"
 #include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/schedule/mps.hpp"
 #include "sweep/selection.hpp"
 
 namespace memgrid::run_cli {
@@ -78,8 +78,8 @@ int run(const Arguments& arguments) {
   fmt::print("Device: {}.\n", printable(device.reason));
   print_notes(experiment, stdout);
   for (const std::string& line : warmup_warnings(experiment, runs)) fmt::print("{}\n", line);
-  std::optional<MpsDaemon> daemon;
-  if (arguments.has("mps")) sweep.environment = daemon.emplace().environment();
+  const bool needs_gpus = device.kind == DeviceKind::kCuda && !to_train.empty();
+  const std::unique_ptr<MpsDaemon> daemon = needs_gpus ? prepare_gpus(sweep, arguments) : nullptr;
   if (arguments.has("smoke")) return smoke(sweep);
   announce(sweep, statuses);
   const StopSignals signals;
@@ -98,22 +98,23 @@ int run(const Arguments& arguments) {
 namespace memgrid {
 
 Command run_command() {
-  return {.name = "run",
-          .summary = "Train the runs of an experiment that are not yet done",
-          .operands = "FILE",
-          .details =
-              "Each run has its own process. Ctrl-C saves checkpoints, and the same command takes up from there.\n"
-              "The exit code is 0 when every run has a score, 1 for bad input, 2 when a run failed or diverged,\n"
-              "and 3 when the disk is full.",
-          .example = "memgrid run experiments/quickstart.toml --set seeds=[1,2,3]",
-          .flags = experiment_flags({device_flag(),
-                                     per_gpu_flag(),
-                                     jobs_flag(),
-                                     threads_flag(),
-                                     rerun_flag(),
-                                     {"smoke", "", "take a few steps of each configuration, and record nothing"},
-                                     {"mps", "", "let a GPU's runs overlap through a private MPS daemon"}}),
-          .run = run_cli::run};
+  return {
+      .name = "run",
+      .summary = "Train the runs of an experiment that are not yet done",
+      .operands = "FILE",
+      .details =
+          "Each run has its own process. Ctrl-C saves checkpoints, and the same command takes up from there.\n"
+          "The exit code is 0 when every run has a score, 1 for bad input, 2 when a run failed or diverged,\n"
+          "and 3 when the disk is full.",
+      .example = "memgrid run experiments/quickstart.toml --set seeds=[1,2,3]",
+      .flags = experiment_flags({device_flag(),
+                                 per_gpu_flag(),
+                                 jobs_flag(),
+                                 threads_flag(),
+                                 rerun_flag(),
+                                 {"smoke", "", "take a few steps of each configuration, and record nothing"},
+                                 {"mps", "", "let a GPU's runs overlap through a private MPS daemon, even if slower"}}),
+      .run = run_cli::run};
 }
 
 }  // namespace memgrid

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/gpu_steps.hpp"
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "support/text.hpp"
@@ -29,7 +30,8 @@ int run(const Arguments& arguments) {
                         .per_gpu = submission.per_task,
                         .jobs = submission.per_task,
                         .threads = std::max<int64_t>(1, whole.options.count("slurm.cpus") / submission.per_task)};
-  const Sweep sweep{experiment, runs, registry, Store(submission.store), share_out(machine, runs), submission.rerun};
+  Sweep sweep{experiment, runs, registry, Store(submission.store), share_out(machine, runs), submission.rerun};
+  if (device.kind == DeviceKind::kCuda) choose_workers_kernels(sweep);
   const SweepEnd end = supervise(sweep, signals);
   if (end.kind == SweepEnd::Kind::kInterrupted && signals.received() == SIGUSR1) {
     fmt::print("The time limit is near, so this task goes back into the queue.\n");

@@ -1,6 +1,7 @@
 #include "sweep/schedule/causality_gate.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "causality/causality.hpp"
@@ -37,10 +38,10 @@ void CausalityGate::check(const Experiment& experiment, const std::vector<const 
   }
   if (unchecked.empty()) return;
 
-  CausalityCheck causality(registry, device);
+  std::optional<CausalityCheck> causality(std::in_place, registry, device);
   const auto attempt = [&](size_t index) {
     try {
-      causality.require(unchecked[index]->spec, *unchecked[index]->corpus);
+      causality->require(unchecked[index]->spec, *unchecked[index]->corpus);
     } catch (const SettingError& error) {
       throw Error(locate_error(experiment, *unchecked[index], error));
     }
@@ -49,6 +50,8 @@ void CausalityGate::check(const Experiment& experiment, const std::vector<const 
   const bool can_fork = !survey_devices(DeviceKind::kCpu).devices.empty();
   const std::vector<AttemptEnd> attempts =
       can_fork ? attempt_in_child(unchecked.size(), attempt, patience) : attempt_here(unchecked.size(), attempt);
+  causality.reset();
+  if (!can_fork && device == DeviceKind::kCuda) release_gpu();
   for (size_t index = 0; index < attempts.size(); ++index) {
     outcomes_[checked_configuration(*unchecked[index])] =
         attempts[index].is_lost ? Refusal{"its model or memory crashed or hung in the causality check"}

@@ -23,7 +23,9 @@ Demand demand_of(const RunPlan& plan, DeviceKind kind, int64_t threads) {
 
 Machine share_out(Machine machine, const std::vector<PlannedRun>& runs) {
   if (machine.kind == DeviceKind::kCuda) {
-    const int64_t places = machine.per_gpu * std::ssize(machine.devices);
+    if (std::ranges::all_of(machine.devices, &DeviceInfo::is_exclusive)) machine.per_gpu = 1;
+    int64_t places = 0;
+    for (const DeviceInfo& card : machine.devices) places += card.is_exclusive ? 1 : machine.per_gpu;
     machine.jobs = machine.jobs == 0 ? places : std::min(machine.jobs, places);
     machine.threads = 0;
     return machine;
@@ -68,7 +70,9 @@ std::optional<size_t> place(const Machine& machine, const std::vector<Occupant>&
     const bool full =
         machine.kind == DeviceKind::kCuda &&
         (load.training >= machine.per_gpu || load.bytes + demand.device_bytes > machine.devices[device].memory_bytes);
-    if (full || load.reserved || (demand.alone && load.runs > 0)) continue;
+    // A run that is only saving still holds an exclusive card.
+    const bool must_be_alone = demand.alone || machine.devices[device].is_exclusive;
+    if (full || load.reserved || (must_be_alone && load.runs > 0)) continue;
     if (!emptiest || load.training < loads[*emptiest].training) emptiest = device;
   }
   return emptiest;

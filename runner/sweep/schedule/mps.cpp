@@ -11,32 +11,39 @@
 namespace memgrid {
 namespace {
 
-// The read returns when the supervisor's end of the socket closes, which even SIGKILL brings about.
+// The read returns when the supervisor's end of the socket closes, which even SIGKILL brings about. The self-check
+// tries MPS unasked, so a daemon that hangs must not hold the command up for ever.
 constexpr const char* kMpsKeeper = R"(
-if nvidia-cuda-mps-control -d </dev/null >&2; then
+control() { timeout --foreground -s KILL 60 nvidia-cuda-mps-control "$@" >&2; }
+if command -v nvidia-cuda-mps-control >/dev/null && control -d </dev/null; then
   trap '' INT TERM HUP USR1 PIPE
   echo >&0
   read -r _
-  echo quit | nvidia-cuda-mps-control >&2
+  echo quit | control
 fi
 rm -rf -- "$CUDA_MPS_PIPE_DIRECTORY"
 )";
 
 }  // namespace
 
-MpsDaemon::MpsDaemon() {
+MpsDaemon::MpsDaemon(const std::vector<DeviceInfo>& cards) {
   const std::string folder = make_temporary_folder("memgrid-mps");
   environment_ = {{"CUDA_MPS_PIPE_DIRECTORY", folder}, {"CUDA_MPS_LOG_DIRECTORY", folder}};
+  // The server numbers its cards anew, so only a UUID names the same card to it and to its clients.
+  std::map<std::string, std::string> daemons = environment_;
+  std::string& visible = daemons["CUDA_VISIBLE_DEVICES"];
+  for (const DeviceInfo& card : cards) visible += (visible.empty() ? "" : ",") + card.selector;
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_file_error("open", "a socket");
   lifeline_.emplace(ends[0]);
   {
     const Descriptor keepers_end(ends[1]);
-    keeper_.emplace(ProcessOptions{"sh", {"sh", "-c", kMpsKeeper}, environment_, {{STDIN_FILENO, ends[1]}}});
+    keeper_.emplace(ProcessOptions{"sh", {"sh", "-c", kMpsKeeper}, daemons, {{STDIN_FILENO, ends[1]}}});
   }
   char ready = 0;
   if (read(lifeline_->number(), &ready, 1) != 1) {
-    throw Error("--mps: nvidia-cuda-mps-control, which comes with NVIDIA's driver, did not start its daemon");
+    keeper_->wait();  // It removes the folder.
+    throw Error("nvidia-cuda-mps-control, which comes with NVIDIA's driver, is missing or did not start its daemon");
   }
 }
 

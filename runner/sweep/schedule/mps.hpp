@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/device.hpp"
 #include "sweep/schedule/process.hpp"
 
 namespace memgrid {
@@ -8,7 +9,8 @@ namespace memgrid {
 /// card. It ends with the object, or with this process, however that dies.
 class MpsDaemon {
  public:
-  MpsDaemon();
+  /// It serves only these cards. Throws an Error if it does not start.
+  explicit MpsDaemon(const std::vector<DeviceInfo>& cards);
   MpsDaemon(const MpsDaemon&) = delete;
   MpsDaemon& operator=(const MpsDaemon&) = delete;
   ~MpsDaemon();

@@ -151,6 +151,7 @@ class Supervisor {
     const bool on_gpu = machine.kind == DeviceKind::kCuda;
     auto environment = sweep_.environment;
     if (on_gpu) environment["CUDA_VISIBLE_DEVICES"] = machine.devices[device].selector;
+    if (!sweep_.device_environments.empty()) environment.merge(std::map(sweep_.device_environments.at(device)));
     const char* verb = has_checkpoint(job->folder) ? "resumed" : "started";
     job->worker = std::make_unique<WorkerHandle>(WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke,
                                                             pinned_plugins(*job, sweep_.registry), libraries_},

@@ -17,6 +17,7 @@ struct Sweep {
   bool smoke = false;  ///< Whether workers take a few steps and record nothing. The store is then a scratch folder.
   std::map<std::string, std::string> environment;  ///< Further variables for the workers.
   CausalityGate causality;                         ///< What has been checked already. The supervisor checks the rest.
+  std::vector<std::map<std::string, std::string>> device_environments;  ///< Variables for each device, or empty.
 };
 
 struct SweepEnd {

@@ -1,4 +1,4 @@
-// The kernels that do the work of several launches: epilogues, groups of bodies, and the fused head.
+// The kernels that do the work of several launches: epilogues, chains, groups of bodies, and the fused head.
 
 #include "common/merging.hpp"
 #include "cuda_tests/any_gpu/body_cases.hpp"
@@ -104,6 +104,33 @@ TEST_F(MergedKernels, AnEpilogueGivesWhatItsTwoLaunchesGive) {
     std::ranges::replace(sole.tensors, sole.product_after, fused.product_after);
     EXPECT_TRUE(sole.tensors == fused.tensors);
   }
+}
+
+/// A feed-forward layer and the norm after it, on two blocks' rows. The first product is wider than one patch.
+std::vector<Numbers> tensors_after_chain(const char* epilogues) {
+  constexpr int64_t kTokens = 2 * kBlockRows;
+  constexpr int64_t kHidden = 136;
+  const auto gpu = open_gpu({.choices = {{"epilogues", epilogues}, {"products", "first"}}});
+  Rig rig(*gpu, true);
+  const auto product = [&](Floats x, int64_t depth, int64_t columns, bool is_narrow) {
+    const Matrix weight{rig.floats(columns * depth, -0.3F, 0.3F), depth, 0, true};
+    return Matmul{1, kTokens, columns, depth, {x, depth}, weight, {rig.typed(kTokens * columns, is_narrow), columns}};
+  };
+  const Matmul up = product(rig.floats(kTokens * kDepth), kDepth, 2 * kHidden, true);
+  const Floats hidden = rig.floats(kTokens * kHidden);
+  const Matmul down = product(hidden, kHidden, kDepth, false);
+  const RmsNorm norm{down.out.data, {rig.wide(kDepth)}, rig.floats(kTokens * kDepth), {kTokens, kDepth}};
+  std::vector<Launch> launches{{.kernel = up},
+                               {.kernel = SwiGlu{up.out.data, hidden, {kTokens, kHidden}}, .merge = Merge::kEpilogue},
+                               {.kernel = down, .merge = Merge::kChain},
+                               {.kernel = norm, .merge = Merge::kEpilogue}};
+  for (Launch& launch : launches) launch.writes = {rig.bytes_of(hidden.data)};  // So that they take turns.
+  gpu->compile(launches)->run();
+  return rig.read_all();
+}
+
+TEST_F(MergedKernels, AChainGivesTheBitsOfItsLinks) {
+  EXPECT_TRUE(tensors_after_chain("chained") == tensors_after_chain("fused"));
 }
 
 TEST_F(MergedKernels, AGroupOfBodiesGivesTheBitsOfItsMembers) {

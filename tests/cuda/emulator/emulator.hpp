@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <random>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace memgrid::emulator {
 /// Of lanes, warps, blocks and a graph's independent nodes.
 enum class Order { kForward, kBackward, kShuffled };
 
+/// The entries of MEMGRID_EMULATOR_FAULTS, which commas part.
+std::vector<std::string> faults_from_environment();
+
 struct Controls {
   Order order = Order::kShuffled;
   std::vector<int> capabilities = {9};  ///< One for each GPU.
@@ -21,6 +25,14 @@ struct Controls {
   int fastest_algorithm = 2;
   bool has_algorithms = true;
   bool tensor_cores_are_wrong = false;
+  int compute_mode = 0;  ///< A cudaComputeMode.
+  bool is_under_mps = false;
+  /// What is broken on purpose. "skip:NAME" leaves out the first block of each kernel with NAME in its type, and
+  /// "trap:NAME" makes it fault, which spoils all later work. With "cublas" products are 5 % too large, and with
+  /// "edges" a graph's branches do not wait for each other. With "chains" a chain of products lacks its last.
+  /// A "small card" has no room for a block of over 500 kB.
+  std::vector<std::string> faults = faults_from_environment();
+  bool has_trapped = false;
 
   // What the emulator counts.
   int64_t bytes_in_use = 0;
@@ -34,6 +46,12 @@ struct Controls {
 };
 
 Controls& controls();
+
+/// Whether a fault is `kind`, or `kind` and then a part of `name`.
+bool has_fault(std::string_view kind, std::string_view name = "");
+
+/// Breaks a kernel's argument, whose type has this name, if a fault says so.
+void spoil_program(std::string_view type_name, void* program);
 
 /// 0 to count - 1, in the order that the controls ask for.
 std::vector<int> in_order(int64_t count);

@@ -1,3 +1,5 @@
+#include <typeinfo>
+
 #include "emulator/emulator.hpp"
 #include "emulator/thread.hpp"
 #include "gpu/grid.hpp"
@@ -20,7 +22,7 @@ struct EmulatedEntry {
   }
 
   static const void* address() {
-    static const Entry entry{sizeof(Kind), run, gpu::kDynamicShared<Kind>};
+    static const Entry entry{sizeof(Kind), run, gpu::kDynamicShared<Kind>, typeid(Kind).name()};
     return &entry;
   }
 };

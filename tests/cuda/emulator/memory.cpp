@@ -69,7 +69,7 @@ void with_device_memory(const std::function<void()>& work) {
 using namespace memgrid::emulator;  // NOLINT(google-build-using-namespace)
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
-  if (!take(bytes)) return cudaErrorMemoryAllocation;
+  if ((has_fault("small card") && bytes > 500'000) || !take(bytes)) return cudaErrorMemoryAllocation;
   char* start = arena().start + arena().used;
   arena().used += whole_pages(bytes) + kPage;
   arena().allocations[start] = bytes;
@@ -141,6 +141,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int index) {
   std::snprintf(card->name, sizeof card->name, "Emulated GPU");
   card->major = controls().capabilities.at(index);
   card->totalGlobalMem = controls().memory_bytes;
+  for (int at = 0; at < 16; ++at) card->uuid.bytes[at] = static_cast<char>(16 * at + index);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*index*/) {
+  *value = attribute == cudaDevAttrComputeMode ? controls().compute_mode : controls().is_under_mps ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceReset() {
+  require(controls().bytes_in_use == 0, "the context was destroyed under memory that is in use");
   return cudaSuccess;
 }
 
@@ -156,5 +167,6 @@ cudaError_t cudaSetDevice(int index) {
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 const char* cudaGetErrorString(cudaError_t status) {
+  if (status == cudaErrorIllegalAddress) return "an illegal memory access was encountered";
   return status == cudaErrorMemoryAllocation ? "out of memory" : "the emulator refused a call";
 }

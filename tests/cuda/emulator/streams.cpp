@@ -16,6 +16,7 @@ struct Node {
   std::function<void()> work;
   const void* scratch;
   std::set<int> ancestors;
+  cudaStream_t branch;
 };
 
 struct Capture {
@@ -75,7 +76,9 @@ void replay(const std::vector<Node>& nodes) {
     is_done[node] = true;
   };
   for (const int node : in_order(std::ssize(nodes))) {
-    for (const int ancestor : nodes[node].ancestors) run(ancestor);
+    for (const int ancestor : nodes[node].ancestors) {
+      if (nodes[ancestor].branch == nodes[node].branch || !has_fault("edges")) run(ancestor);
+    }
     run(node);
   }
 }
@@ -88,7 +91,7 @@ void submit(cudaStream_t stream, std::function<void()> work, const void* scratch
   require(stream != nullptr, "work went to the default stream");
   if (!stream->capture) return stream->pending.push_back(std::move(work));
   std::vector<Node>& nodes = stream->capture->nodes;
-  nodes.push_back({std::move(work), scratch, stream->ancestors});
+  nodes.push_back({std::move(work), scratch, stream->ancestors, stream});
   stream->ancestors.insert(static_cast<int>(nodes.size()) - 1);
 }
 
@@ -109,7 +112,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   run_up_to(stream, stream->done + std::ssize(stream->pending));
-  return cudaSuccess;
+  return controls().has_trapped ? cudaErrorIllegalAddress : cudaSuccess;
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
@@ -229,8 +232,15 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, vo
   if (shared > entry.allowed_shared_bytes) return cudaErrorInvalidValue;
   require(shared >= entry.dynamic_shared_bytes, "a kernel was given less shared memory than it uses");
   const auto* bytes = static_cast<const std::byte*>(arguments[0]);
-  submit(stream, [&entry, blocks, threads, program = std::vector(bytes, bytes + entry.program_bytes)] {
-    for (const int block : in_order(blocks.x)) entry.run_block(program.data(), block, static_cast<int>(threads.x));
+  std::vector argument(bytes, bytes + entry.program_bytes);
+  spoil_program(entry.type_name, argument.data());
+  submit(stream, [&entry, blocks, threads, program = std::move(argument)] {
+    if (has_fault("trap:", entry.type_name)) controls().has_trapped = true;
+    if (controls().has_trapped) return;
+    const int skipped = has_fault("skip:", entry.type_name) ? 0 : -1;
+    for (const int block : in_order(blocks.x)) {
+      if (block != skipped) entry.run_block(program.data(), block, static_cast<int>(threads.x));
+    }
     ++controls().kernels_run;
     controls().milliseconds += blocks.x;
   });

@@ -61,7 +61,8 @@ struct EmulatedThread {
 struct Entry {
   size_t program_bytes;
   void (*run_block)(const void* program, int64_t block, int threads);
-  size_t dynamic_shared_bytes;                     ///< What it uses.
+  size_t dynamic_shared_bytes;  ///< What it uses.
+  const char* type_name;
   mutable size_t allowed_shared_bytes = 48 << 10;  ///< Until cudaFuncSetAttribute() allows more.
 };
 

@@ -1,0 +1,1 @@
+memgrid_layer(selfcheck PUBLIC memgrid_sweep)
