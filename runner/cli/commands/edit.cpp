@@ -1,12 +1,10 @@
 #include <fmt/format.h>
 
-#include <cmath>
+#include <algorithm>
 
-#include "analysis/edit_scores.hpp"
-#include "analysis/scoring.hpp"
+#include "analysis/fact_edits.hpp"
 #include "cli/model_steps.hpp"
 #include "support/text.hpp"
-#include "train/evaluation.hpp"
 #include "train/training.hpp"
 
 namespace memgrid::edit_cli {
@@ -29,15 +27,18 @@ fs::path new_folder(const Arguments& arguments, const OpenModel& opened) {
   }
 }
 
-EditOptions options_of(const Arguments& arguments, const OpenModel& opened) {
+EditRequest request_of(const Arguments& arguments, const OpenModel& opened) {
   const std::string& method = arguments.text("method");
   if (method != "rank-one" && method != "table")
     throw Error(fmt::format("--method is rank-one or table, not '{}'", printable(method)));
   if (method == "table" && arguments.has("layer")) throw Error("--layer goes only with --method rank-one");
   const int64_t layer = arguments.has("layer") ? arguments.count("layer", {}) : opened.shape().blocks / 4;
   require_layer(opened.shape(), layer);
-  return {layer, arguments.count("steps", {1, 1e5}), arguments.number("probability", {0, 1}),
-          arguments.count("sample-tokens", {1})};
+  return {method == "table" ? EditMethod::kTable : EditMethod::kRankOne,
+          {layer, arguments.count("steps", {1, 1e5}), arguments.number("probability", {0, 1}),
+           arguments.count("sample-tokens", {1})},
+          arguments.has("separately"),
+          arguments.count("validation-tokens", {1})};
 }
 
 Json describe(const EditScores& scores) {
@@ -46,100 +47,45 @@ Json describe(const EditScores& scores) {
           {"paraphrases", scores.paraphrase.total},  {"neighbours", scores.specificity.total}};
 }
 
-/// The scores and the validation loss, before or after.
-struct Standing {
-  EditScores scores;
-  double loss = 0;
-
-  Json json() const {
-    Json json = describe(scores);
-    json["nats_per_token"] = loss;
-    return json;
-  }
-};
-
-struct Outcome {
-  Standing before, after;
-  Json edits;
-  std::vector<std::string> failures;  ///< For each edit that did not take, its fact and the cause.
-};
-
-bool has_taken(const Answered& answer, const EditOptions& options) {
-  return answer.is_greedy || std::exp(answer.log_probability) >= options.probability;
+Json describe(const EditStanding& standing) {
+  Json json = describe(standing.scores);
+  json["nats_per_token"] = standing.loss;
+  return json;
 }
 
-/// Why an edit did not take when it was made.
-std::string cause_of_failure(const OpenModel& opened, const EditTarget& target, const Edit& edit,
-                             const EditOptions& options) {
-  const bool is_rank_one = !edit.value.empty();
-  if (!is_rank_one && edit.overwritten.empty()) return "no table row is read for the subject; try --method rank-one";
-  if (is_rank_one && options.layer + 1 == opened.shape().blocks && target.subject.last + 1 < target.query.prompt_size) {
-    return fmt::format(
-        "layer {} is the last, so no attention carries a change from the subject to the end of the prompt; {}",
-        options.layer, options.layer > 0 ? "try a lower --layer" : "end the prompt with the subject");
-  }
-  const char* other_way = is_rank_one ? "another --layer or --method" : "--method rank-one";
-  if (edit.probability >= options.probability) {
-    return fmt::format(
-        "the descent reached {:.3g}, but the update also changes the layer's output at other tokens; try {}",
-        edit.probability, other_way);
-  }
-  return fmt::format("the descent stopped short after {} step{}; try more --steps, or {}", edit.steps,
-                     edit.steps == 1 ? "" : "s", other_way);
+Json describe(const Fact& fact, const JudgedEdit& edit) {
+  Json json{{"prompt", fact.prompt},
+            {"new_answer", fact.new_answer},
+            {"steps", edit.steps},
+            {"probability", edit.reached_probability}};
+  edit.value.empty() ? json["rows"] = edit.rows : json["value"] = edit.value;
+  json.update(describe(edit.scores));
+  json["cause"] = edit.failure.empty() ? Json() : Json(edit.failure);
+  return json;
 }
 
-Outcome make_edits(OpenModel& opened, const std::vector<Fact>& facts, const EditOptions& options,
-                   const Arguments& arguments) {
-  const bool separately = arguments.has("separately");
-  std::vector<EditTest> tests;
-  std::vector<EditTarget> targets;
-  for (const Fact& fact : facts) {
-    about(fact, [&] { tests.emplace_back(opened, fact, separately ? std::span<const Fact>() : facts); });
-    targets.push_back(tests.back().target());
-  }
-  const std::vector<Token> text = validation_tokens(opened.corpus(), arguments.count("validation-tokens", {1}));
-  const Editor editor =
-      arguments.text("method") == "table" ? table_editor(opened, targets, options) : rank_one_editor(opened, options);
-  Outcome outcome{.before = {.loss = mean_of(token_losses(opened, text))}};
-  for (const EditTest& test : tests) outcome.before.scores.add(test.score(opened));
-
-  const auto answer = [&](size_t i) { return answer_queries(opened, {&targets[i].query, 1})[0]; };
-  std::vector<std::string> causes(facts.size(), "later edits undid it; edit fewer facts together");
-  const auto judge = [&](size_t i) {
-    const EditScores scores = tests[i].score(opened);
-    outcome.after.scores.add(scores);
-    outcome.edits[i].update(describe(scores));
-    const Answered now = answer(i);
-    outcome.edits[i]["cause"] = has_taken(now, options) ? Json() : Json(causes[i]);
-    if (has_taken(now, options)) return;
-    outcome.failures.push_back(fmt::format("{}the edit failed, as '{}' has a probability of only {:.3g} after '{}': {}",
-                                           facts[i].origin, printable(facts[i].new_answer),
-                                           std::exp(now.log_probability), printable(facts[i].prompt), causes[i]));
-  };
-  for (size_t i = 0; i < facts.size(); ++i) {
-    Edit edit;
-    about(facts[i], [&] { edit = editor(targets[i]); });
-    outcome.edits.push_back({{"prompt", facts[i].prompt},
-                             {"new_answer", facts[i].new_answer},
-                             {"steps", edit.steps},
-                             {"probability", edit.probability}});
-    edit.value.empty() ? outcome.edits[i]["rows"] = edit.overwritten.size() : outcome.edits[i]["value"] = edit.value;
-    if (!has_taken(answer(i), options)) causes[i] = cause_of_failure(opened, targets[i], edit, options);
-    if (!separately) continue;
-    judge(i);
-    outcome.after.loss += mean_of(token_losses(opened, text)) / static_cast<double>(facts.size());
-    undo(opened.store(), edit);
-  }
-  if (separately) return outcome;
-  for (size_t i = 0; i < facts.size(); ++i) judge(i);
-  outcome.after.loss = mean_of(token_losses(opened, text));
-  return outcome;
+int64_t count_failures(const EditOutcome& outcome) {
+  return std::ranges::count_if(outcome.edits, [](const JudgedEdit& edit) { return !edit.failure.empty(); });
 }
 
-void print_readably(const Outcome& outcome, const Json& json) {
+Json describe(const OpenModel& opened, const std::vector<Fact>& facts, const EditRequest& request,
+              const EditOutcome& outcome) {
+  const bool is_rank_one = request.method == EditMethod::kRankOne;
+  Json json{{"format", kRecordFormat}, {"run", opened.name()}, {"method", is_rank_one ? "rank-one" : "table"}};
+  if (is_rank_one) json["layer"] = request.options.layer;
+  json["separately"] = request.separately;
+  json["failed"] = count_failures(outcome);
+  json.update(describe(outcome.after));
+  json.update({{"loss_change", outcome.after.loss - outcome.before.loss}, {"before", describe(outcome.before)}});
+  for (size_t i = 0; i < facts.size(); ++i) json["edits"].push_back(describe(facts[i], outcome.edits[i]));
+  return json;
+}
+
+void print_readably(const EditRequest& request, const EditOutcome& outcome, const fs::path& model) {
   fmt::print("{} {} by {}{}.\n\n", with_commas(std::ssize(outcome.edits)), outcome.edits.size() == 1 ? "edit" : "edits",
-             json.contains("layer") ? "a rank-one update of layer " + json["layer"].dump() : "rewriting table rows",
-             json["separately"] ? ", each made and scored alone" : "");
+             request.method == EditMethod::kTable ? "rewriting table rows"
+                                                  : fmt::format("a rank-one update of layer {}", request.options.layer),
+             request.separately ? ", each made and scored alone" : "");
   std::vector<std::vector<std::string>> rows{{"", "before", "after", "prompts"}};
   const auto add = [&](const char* name, Tally EditScores::*tally) {
     const Tally& after = outcome.after.scores.*tally;
@@ -154,44 +100,43 @@ void print_readably(const Outcome& outcome, const Json& json) {
              outcome.after.loss - outcome.before.loss);
   if (outcome.after.scores.paraphrase.total == 0 || outcome.after.scores.specificity.total == 0)
     fmt::print("Paraphrase needs rewordings (--paraphrase), and specificity other subjects' prompts (--neighbour).\n");
-  if (json.contains("model")) fmt::print("The edited model is {}\n", printable(json["model"].get<std::string>()));
+  if (!model.empty()) fmt::print("The edited model is {}\n", printable(model.string()));
 }
 
-void print_failures(const Outcome& outcome) {
-  constexpr size_t kMostListed = 10;
-  const size_t count = outcome.failures.size();
-  for (size_t i = 0; i < std::min(count, kMostListed); ++i) fmt::print(stderr, "memgrid: {}\n", outcome.failures[i]);
-  if (outcome.edits.size() == 1) return;
-  fmt::print(stderr, "memgrid: {} of {} edits failed{}\n", count, outcome.edits.size(),
+void print_failures(const std::vector<Fact>& facts, const EditOutcome& outcome) {
+  constexpr int64_t kMostListed = 10;
+  int64_t count = 0;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    const JudgedEdit& edit = outcome.edits[i];
+    if (edit.failure.empty() || ++count > kMostListed) continue;
+    fmt::print(stderr, "memgrid: {}the edit failed, as '{}' has a probability of only {:.3g} after '{}': {}\n",
+               facts[i].origin, printable(facts[i].new_answer), edit.final_probability, printable(facts[i].prompt),
+               edit.failure);
+  }
+  if (facts.size() == 1) return;
+  fmt::print(stderr, "memgrid: {} of {} edits failed{}\n", count, facts.size(),
              count > kMostListed ? "; --json gives every cause" : "");
 }
 
 int run(const Arguments& arguments) {
   refuse_together(arguments, "separately", {"out"});
   OpenModel opened(open_options(arguments, arguments.operands()[0]));
-  const EditOptions options = options_of(arguments, opened);
-  const bool separately = arguments.has("separately");
-  if (!separately) new_folder(arguments, opened);  // Refused before the work, and not after it.
-  const Outcome outcome = make_edits(opened, facts_of(arguments, opened.registry()), options, arguments);
+  const EditRequest request = request_of(arguments, opened);
+  if (!request.separately) new_folder(arguments, opened);  // Refused before the work, and not after it.
+  const std::vector<Fact> facts = facts_of(arguments, opened.registry());
+  const EditOutcome outcome = edit_facts(opened, facts, request);
 
-  Json json{{"format", kRecordFormat}, {"run", opened.name()}, {"method", arguments.text("method")}};
-  if (json["method"] == "rank-one") json["layer"] = options.layer;
-  json["separately"] = separately;
-  json["failed"] = outcome.failures.size();
-  json.update(outcome.after.json());
-  json.update({{"loss_change", outcome.after.loss - outcome.before.loss},
-               {"before", outcome.before.json()},
-               {"edits", outcome.edits}});
-  if (!separately) {
-    const fs::path out = new_folder(arguments, opened);
+  Json json = describe(opened, facts, request, outcome);
+  const fs::path out = request.separately ? fs::path() : new_folder(arguments, opened);
+  if (!request.separately) {
     fs::create_directories(out);
-    opened.save(out / run_files::kWeights, {{"edited_from", json["run"]}});
+    opened.save(out / run_files::kWeights, {{"edited_from", opened.name()}});
     write_json(out / "edit.json", json);
     json["model"] = out.string();
   }
-  arguments.has("json") ? print_json(json) : print_readably(outcome, json);
-  if (outcome.failures.empty()) return 0;
-  print_failures(outcome);
+  arguments.has("json") ? print_json(json) : print_readably(request, outcome, out);
+  if (count_failures(outcome) == 0) return 0;
+  print_failures(facts, outcome);
   return kExitEditFailed;
 }
 

@@ -2,86 +2,14 @@
 
 #include <numbers>
 
-#include "analysis/scoring.hpp"
-#include "analysis/text.hpp"
+#include "analysis/comparison.hpp"
+#include "analysis/scored_text.hpp"
 #include "cli/model_steps.hpp"
-#include "memgrid/records.hpp"
-#include "prepare/encoder.hpp"
-#include "prepare/inputs.hpp"
 #include "support/text.hpp"
-#include "train/evaluation.hpp"
 
 namespace memgrid::eval_cli {
 
 using namespace analysis;
-
-struct ScoredText {
-  std::string name;
-  std::vector<Token> tokens;
-  std::optional<double> bytes;
-  std::optional<double> recorded;  ///< In nats per token.
-};
-
-ScoredText validation_text(OpenModel& opened, int64_t most) {
-  const Corpus& corpus = opened.corpus();
-  ScoredText text{"validation", validation_tokens(corpus, most)};
-  if (text.tokens.empty()) throw Error("the data has no validation tokens");
-  if (std::ssize(text.tokens) == count_tokens(corpus.validation)) {
-    text.bytes = corpus.validation_bytes;
-    text.recorded = recorded_nats_per_token(opened);
-  } else if (corpus.validation_bytes) {
-    text.bytes = opened.tokenizer().count_bytes(text.tokens);
-  }
-  return text;
-}
-
-/// Gathers the tokens of documents as `prepare` would write them.
-class TokenGatherer : public RecordSink {
- public:
-  TokenGatherer(OpenModel& opened, int64_t most)
-      : tokenizer_(opened.tokenizer()), end_(opened.shape().end_token), most_(most) {
-    // Shards from elsewhere may have been made without the start token of the tokeniser's post-processor.
-    const Tokens opening = tokenizer_.opening(end_);
-    try {
-      if (!opening.empty()) frames_ = !std::ranges::search(opened.corpus().validation.at(0), opening).empty();
-    } catch (const Error&) {
-      frames_ = true;  // With the data gone, the tokeniser's word stands.
-    }
-  }
-
-  bool add(std::string text) override {
-    if (text.empty()) return true;
-    std::vector<Token> document = tokenizer_.encode(text);
-    frames_ ? tokenizer_.frame(document, end_) : document.push_back(end_);
-    return append(document);
-  }
-
-  bool add_tokens(const std::vector<int64_t>& ids) override {
-    const Document document =
-        Encoder(std::max<int64_t>(tokenizer_.vocab(), end_ + 1), std::to_string(end_)).from_ids(ids);
-    return document.text.empty() || append(document.tokens);
-  }
-
-  void add_bad(const std::string& fault) override { throw Error(fault); }
-  void add_null() override {}
-  void report_position(int64_t /*bytes*/) override {}
-  void report_repair() override {}
-
-  bool wants_more() const { return std::ssize(tokens) < most_; }
-
-  std::vector<Token> tokens;
-
- private:
-  bool append(Tokens document) {
-    tokens.insert(tokens.end(), document.begin(), document.end());
-    return wants_more();
-  }
-
-  const Tokenizer& tokenizer_;
-  Token end_;
-  int64_t most_;
-  bool frames_ = true;
-};
 
 /// The extension gives the format, and a file of no known extension is text.
 std::vector<Input> inputs_of(const Registry& registry, const Arguments& arguments) {
@@ -107,107 +35,73 @@ std::vector<Input> inputs_of(const Registry& registry, const Arguments& argument
   return std::move(inputs.files);
 }
 
-ScoredText file_text(OpenModel& opened, const Arguments& arguments, int64_t most) {
-  TokenGatherer gatherer(opened, most);
-  for (const Input& input : inputs_of(opened.registry(), arguments)) {
-    if (gatherer.wants_more()) input.format.read(input.settings, input.path, gatherer);
-  }
-  ScoredText text{arguments.text("file"), std::move(gatherer.tokens)};
-  if (text.tokens.empty()) throw Error(fmt::format("{} has no text", printable(text.name)));
-  text.tokens.resize(std::min(most, std::ssize(text.tokens)));
-  text.bytes = opened.tokenizer().count_bytes(text.tokens);
-  return text;
-}
-
-Json score_of(double nats_per_token, const ScoredText& text) {
-  Json score{{"nats_per_token", nats_per_token}, {"nats_per_byte", nullptr}, {"bits_per_byte", nullptr}};
-  if (text.bytes.value_or(0) == 0) return score;
-  const double nats_per_byte = nats_per_token * static_cast<double>(text.tokens.size()) / *text.bytes;
-  score.update({{"nats_per_byte", nats_per_byte}, {"bits_per_byte", nats_per_byte / std::numbers::ln2}});
+Json describe_score(std::optional<double> nats_per_token, const ScoredText& text) {
+  if (!nats_per_token) return {};
+  Json score{{"nats_per_token", *nats_per_token}, {"nats_per_byte", nullptr}, {"bits_per_byte", nullptr}};
+  if (const std::optional<double> nats = text.nats_per_byte(*nats_per_token))
+    score.update({{"nats_per_byte", *nats}, {"bits_per_byte", *nats / std::numbers::ln2}});
   return score;
 }
 
-/// The losses of the model, and of what it is compared with.
-struct Losses {
-  std::vector<float> own;
-  std::map<std::string, std::vector<float>> others;
-};
-
-Json describe_band(const FrequencyBand& band, const Losses& losses) {
-  const auto mean = [&](const std::vector<float>& all) {
-    double sum = 0;
-    for (const int64_t place : band.tokens) sum += all[place];
-    return sum / static_cast<double>(band.tokens.size());
-  };
-  Json json{{"least", band.least}, {"most", band.most}, {"tokens", band.tokens.size()}};
-  json["nats_per_token"] = mean(losses.own);
-  for (const auto& [name, other] : losses.others) json["gain_over_" + name] = mean(other) - mean(losses.own);
+Json describe(const BandLosses& band) {
+  const auto& [own, memory_off, baseline] = band.losses;
+  Json json{{"least", band.least}, {"most", band.most}, {"tokens", band.tokens}, {"nats_per_token", own}};
+  if (baseline) json["gain_over_baseline"] = *baseline - own;
+  if (memory_off) json["gain_over_memory_off"] = *memory_off - own;
   return json;
 }
 
-Json break_down(OpenModel& opened, const Counts& orders, const ScoredText& text, const Losses& losses) {
-  Json breakdown = Json::array();
-  try {
-    opened.corpus();
-  } catch (const Error& error) {
-    fmt::print(stderr, "warning: no breakdown by frequency: {}\n", error.what());
-    return breakdown;
+Json describe(const OpenModel& opened, const ScoredText& text, const Comparison& comparison) {
+  Json json{{"run", opened.name()}, {"text", text.name}, {"tokens", text.tokens.size()}};
+  json.update(describe_score(comparison.whole.own, text));
+  json["memory_off"] = describe_score(comparison.whole.memory_off, text);
+  json["baseline"] = describe_score(comparison.whole.baseline, text);
+  json["recorded"] = describe_score(text.recorded, text);
+  json["by_frequency"] = Json::array();
+  for (const auto& [order, bands] : comparison.by_order) {
+    Json described;
+    for (const BandLosses& band : bands) described.push_back(describe(band));
+    json["by_frequency"].push_back({{"order", order}, {"bands", described}});
   }
-  for (const int64_t order : orders) {
-    Json bands;
-    for (const FrequencyBand& band : frequency_bands(opened.corpus(), text.tokens, order))
-      bands.push_back(describe_band(band, losses));
-    breakdown.push_back({{"order", order}, {"bands", bands}});
-  }
-  return breakdown;
+  return json;
 }
 
-std::vector<float> baseline_losses(OpenModel& opened, OpenModel& baseline, Tokens text) {
-  bool agrees = baseline.shape().vocab == opened.shape().vocab;
-  for (const auto& [name, entry] : opened.file().entries()) {
-    if (name.starts_with("tokenizer.") && baseline.file().entries().contains(name))
-      agrees = agrees && baseline.file().at(name).bytes == entry.bytes;
-  }
-  if (!agrees) throw Error(fmt::format("the baseline {} has another tokeniser", printable(baseline.name())));
-  return token_losses(baseline, text);
-}
+std::string figure(double number) { return fmt::format("{:.4f}", number); }
 
-std::string figure(const Json& number) { return number.is_null() ? "-" : fmt::format("{:.4f}", number.get<double>()); }
-
-void print_bands(const Json& breakdown, double all_tokens) {
-  std::vector<std::vector<std::string>> rows{
-      {fmt::format("{}-gram's count", breakdown["order"].dump()), "tokens", "loss"}};
-  for (const Json& band : breakdown["bands"]) {
-    const auto most = band["most"].get<int64_t>();
-    rows.push_back({most == 0 ? "never" : with_commas(band["least"]) + " to " + with_commas(most),
-                    percent_text(band["tokens"].get<double>() / all_tokens), figure(band["nats_per_token"])});
-    for (const auto& [key, title] : {std::pair("gain_over_memory_off", "gain over memory off"),
-                                     std::pair("gain_over_baseline", "gain over baseline")}) {
-      if (!band.contains(key)) continue;
+void print_bands(int64_t order, const std::vector<BandLosses>& bands, const ScoredText& text) {
+  std::vector<std::vector<std::string>> rows{{fmt::format("{}-gram's count", order), "tokens", "loss"}};
+  for (const BandLosses& band : bands) {
+    rows.push_back({band.most == 0 ? "never" : with_commas(band.least) + " to " + with_commas(band.most),
+                    percent_text(static_cast<double>(band.tokens) / static_cast<double>(text.tokens.size())),
+                    figure(band.losses.own)});
+    for (const auto& [other, title] : {std::pair(band.losses.memory_off, "gain over memory off"),
+                                       std::pair(band.losses.baseline, "gain over baseline")}) {
+      if (!other) continue;
       if (rows.size() == 2) rows[0].emplace_back(title);
-      rows.back().push_back(fmt::format("{:+.4f}", band[key].get<double>()));
+      rows.back().push_back(fmt::format("{:+.4f}", *other - band.losses.own));
     }
   }
   fmt::print("\n{}", text_table(rows));
 }
 
-void print_readably(const Json& json) {
-  fmt::print("{} on {}: {} tokens\n\n", printable(json["run"].get<std::string>()),
-             printable(json["text"].get<std::string>()), with_commas(json["tokens"]));
+void print_readably(const OpenModel& opened, const ScoredText& text, const Comparison& comparison) {
+  fmt::print("{} on {}: {} tokens\n\n", printable(opened.name()), printable(text.name),
+             with_commas(std::ssize(text.tokens)));
   std::vector<std::vector<std::string>> rows{{"", "nats/byte", "bits/byte", "nats/token"}};
-  const auto add = [&](const char* name, const Json& score) {
-    if (score.is_null()) return;
+  const auto add = [&](const char* name, std::optional<double> nats_per_token) {
+    if (!nats_per_token) return;
+    const std::optional<double> nats = text.nats_per_byte(*nats_per_token);
     rows.push_back(
-        {name, figure(score["nats_per_byte"]), figure(score["bits_per_byte"]), figure(score["nats_per_token"])});
+        {name, nats ? figure(*nats) : "-", nats ? figure(*nats / std::numbers::ln2) : "-", figure(*nats_per_token)});
   };
-  add(json["memory_off"].is_null() ? "model" : "memory on", json);
-  add("memory off", json["memory_off"]);
-  add("baseline", json["baseline"]);
-  add("recorded", json["recorded"]);
+  add(comparison.whole.memory_off ? "memory on" : "model", comparison.whole.own);
+  add("memory off", comparison.whole.memory_off);
+  add("baseline", comparison.whole.baseline);
+  add("recorded", text.recorded);
   fmt::print("{}", text_table(rows));
-  if (json["by_frequency"].empty()) return;
+  if (comparison.by_order.empty()) return;
   fmt::print("\nIn nats per token, by the count in training of the n-gram before each token:\n");
-  for (const Json& breakdown : json["by_frequency"]) print_bands(breakdown, json["tokens"]);
+  for (const auto& [order, bands] : comparison.by_order) print_bands(order, bands, text);
 }
 
 int run(const Arguments& arguments) {
@@ -216,22 +110,16 @@ int run(const Arguments& arguments) {
     orders.push_back(Arguments({{"order", {order}}}, {}).count("order", {1, 5}));
   const int64_t most = arguments.has("tokens") ? arguments.count("tokens", {1}) : INT64_MAX;
   OpenModel opened(open_options(arguments, arguments.operands()[0]));
-  const ScoredText text = arguments.has("file") ? file_text(opened, arguments, most) : validation_text(opened, most);
-  Losses losses;
-  if (arguments.has("baseline")) {
-    OpenModel baseline(open_options(arguments, arguments.text("baseline")));
-    losses.others["baseline"] = baseline_losses(opened, baseline, text.tokens);
-  }
-  losses.own = token_losses(opened, text.tokens);
-  if (opened.has_memory()) losses.others["memory_off"] = token_losses(opened, text.tokens, false);
-
-  Json json{{"run", opened.name()}, {"text", text.name}, {"tokens", text.tokens.size()}};
-  json.update(score_of(mean_of(losses.own), text));
-  for (const char* name : {"memory_off", "baseline"})
-    json[name] = losses.others.contains(name) ? score_of(mean_of(losses.others[name]), text) : Json();
-  json["recorded"] = text.recorded ? score_of(*text.recorded, text) : Json();
-  json["by_frequency"] = break_down(opened, orders.empty() ? Counts{2, 3} : orders, text, losses);
-  arguments.has("json") ? print_json(json) : print_readably(json);
+  const ScoredText text = arguments.has("file") ? text_of_files(opened, arguments.text("file"),
+                                                                inputs_of(opened.registry(), arguments), most)
+                                                : validation_text(opened, most);
+  std::optional<OpenModel> baseline;
+  if (arguments.has("baseline")) baseline.emplace(open_options(arguments, arguments.text("baseline")));
+  const Comparison comparison =
+      compare_on(text.tokens, opened, baseline ? &*baseline : nullptr, orders.empty() ? Counts{2, 3} : orders);
+  if (!comparison.why_no_bands.empty())
+    fmt::print(stderr, "warning: no breakdown by frequency: {}\n", comparison.why_no_bands);
+  arguments.has("json") ? print_json(describe(opened, text, comparison)) : print_readably(opened, text, comparison);
   return 0;
 }
 

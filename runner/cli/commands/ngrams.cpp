@@ -79,8 +79,8 @@ int run(const Arguments& arguments) {
   const auto on_done = [&](const std::string& stage) {
     fmt::print(stderr, "{} in {:.1f} s\n", stage, std::exchange(lap, {}).seconds());
   };
-  const Json summary = summarise(corpus, gather_statistics(corpus, request, resources, on_done));
-  fmt::print("{}", arguments.has("json") ? summary.dump(2) + '\n' : ngrams::terminal_text(summary));
+  const ngrams::Summary summary = summarise(corpus, gather_statistics(corpus, request, resources, on_done));
+  fmt::print("{}", arguments.has("json") ? json_of(summary).dump(2) + '\n' : ngrams::terminal_text(summary));
   if (arguments.has("out")) {
     ngrams::write_pages(summary, arguments.text("out"));
     fmt::print(stderr, "The plots and tables are in {}\n", (fs::path(arguments.text("out")) / "ngrams.html").string());
