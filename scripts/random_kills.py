@@ -23,8 +23,8 @@ EXPERIMENT = """
 seeds = [1, 2]
 retries = 100
 data = { path = "data", max_passes = 1000 }
-budget.flops = 1e9
-model = { width = 64, context = 16, hidden = 8 }
+budget.flops = 4e8
+model = { width = 64, context = 16, hidden = 8, blocks = 2 }
 train = { batch = 4, warmup = 5, evaluations = 2, evaluation_tokens = 64, checkpoint_seconds = 0.005 }
 
 [variants]
@@ -75,7 +75,7 @@ def kill_one(process: "subprocess.Popen[bytes]", rng: random.Random) -> str:
     return "the supervisor" if process.wait() == -signal.SIGKILL else ""
 
 
-def disturb(sweep: Sweep, kills: Counter[str], most: int, longest_wait: float, rng: random.Random) -> None:
+def disturb(sweep: Sweep, kills: Counter[str], most: int, mean_wait: float, rng: random.Random) -> None:
     """Gives the command until it succeeds."""
     process = sweep.start()
     while process.poll() != 0:
@@ -86,7 +86,7 @@ def disturb(sweep: Sweep, kills: Counter[str], most: int, longest_wait: float, r
                     f"memgrid exited with {process.returncode}:\n{(sweep.folder / 'sweep.log').read_text()[-2000:]}"
                 )
             process = sweep.start()
-        time.sleep(rng.uniform(0, longest_wait))
+        time.sleep(rng.expovariate(1 / mean_wait))
         if kills.total() < most and process.poll() is None and (victim := kill_one(process, rng)):
             kills[victim] += 1
 
@@ -104,11 +104,11 @@ def main() -> None:
         kills: Counter[str] = Counter()
         began = time.monotonic()
         disturb(sweep, kills, 0, 0.01, rng)
-        longest_wait = (time.monotonic() - began) / 6
+        mean_wait = (time.monotonic() - began) / 20
         expected = sweep.take_outcome()
         sweeps = 0
         while kills.total() < options.kills:
-            disturb(sweep, kills, options.kills, longest_wait, rng)
+            disturb(sweep, kills, options.kills, mean_wait, rng)
             outcome = sweep.take_outcome()
             sweeps += 1
             if differing := [str(name) for name in expected | outcome if expected.get(name) != outcome.get(name)]:
