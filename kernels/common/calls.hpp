@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "common/floats.hpp"
+#include "common/head_layout.hpp"
 
 namespace memgrid::kernels {
 
@@ -28,21 +29,22 @@ struct Matmul {
   bool is_symmetric = false;  ///< A promise about the result, which a back end may use; see symmetric.hpp.
 };
 
-/// Causal softmax(Q Kᵀ / 8) V in heads of 64. qkv is [batch, time, 3, heads, 64] and out is [batch, time, heads, 64],
-/// both of one type. `log_sums` [batch, heads, time] gets each row's log of the sum of exp(score).
+/// Causal softmax(Q Kᵀ / √d) V. qkv is [batch, time, heads.qkv_width()] and out is [batch, time, heads.out_width()],
+/// both of one type. `log_sums` [batch, query heads, time] gets each row's log of the sum of exp(score).
 struct Attention {
   Floats qkv, out;
   float* log_sums;
-  int64_t batch, time, heads;
+  int64_t batch, time;
+  HeadLayout heads;
 };
 
-/// dout has out's type and layout, and dqkv has qkv's. `overlaps` is scratch like `log_sums`, for each row's dout ·
-/// out.
+/// dout has out's type and layout, and dqkv has qkv's. A key's or a value's gradient is summed over the query heads
+/// that share it, in their order.
 struct AttentionGradient {
   Attention forward;
   Floats dout, dqkv;
-  float* overlaps;
-  /// Optional, in f32. Rope turned the queries and keys by these, and their gradients are turned back as they are
+  float* deltas;  ///< Scratch like `log_sums`, for each row's dout · out.
+  /// Optional, in f32. Rope rotated the queries and keys by these, and their gradients are rotated back as they are
   /// written.
   Floats angles;
 };

@@ -52,7 +52,9 @@ struct Taken {
   Floats tensor;
   Grid grid;
 };
-inline Taken taken_by(const Rope& body) { return {body.x, {body.position == nullptr ? body.rows : 0, 3 * body.width}}; }
+inline Taken taken_by(const Rope& body) {
+  return {body.x, {body.position == nullptr ? body.rows : 0, body.heads.qkv_width()}};
+}
 inline Taken taken_by(const SwiGlu& body) { return {body.x, {body.grid.rows, 2 * body.grid.width}}; }
 inline Taken taken_by(const SwiGluGradient& body) { return {body.dy, body.grid}; }
 inline Taken taken_by(const RmsNorm& body) { return {body.x, body.grid}; }

@@ -3,22 +3,24 @@
 // Bodies that know a row's place in its sequence. While generating, a sequence has one row at a time, and
 // `position` says which.
 
+#include "common/head_layout.hpp"
 #include "common/team.hpp"
 
 namespace memgrid::kernels {
 
-inline constexpr int64_t kHeadWidth = 64;
-
-/// Turns the queries and keys in rows of [q, k, v], pairing component i of a head with i + 32. out may be x.
-/// `angles` holds 32 cosines then 32 sines for each position. Direction -1 turns back, which is the gradient.
+/// Rotates the queries and keys in rows of qkv, pairing component i of a head with i + d/2. out may be x.
+/// `angles` holds d/2 cosines then d/2 sines for each position. Direction -1 rotates back, which is the gradient.
 struct Rope {
   Floats x, angles, out;
   const int64_t* position;
-  int64_t rows, time, width;
+  int64_t rows, time;
+  HeadLayout heads;
   float direction;
 
   /// A cell is a pack from the first half of a head, and does its partner too.
-  MEMGRID_SHARED Grid pairs() const { return {rows, x.data == out.data ? width : 3 * width / 2}; }
+  MEMGRID_SHARED Grid pairs() const {
+    return {rows, (x.data == out.data ? heads.first_value_column() : heads.qkv_width()) / 2};
+  }
   int64_t items() const { return pairs().items(); }
 
   template <class Visit>
@@ -30,69 +32,93 @@ struct Rope {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    constexpr int64_t kHalf = kHeadWidth / 2;
+    const int64_t half = heads.width / 2;
     pairs().each_cell(team, item, [&](int64_t row, int64_t pair, int /*count*/) {
-      const int64_t at = row * 3 * width + pair / kHalf * kHeadWidth + pair % kHalf;
+      const int64_t component = pair & (half - 1);
+      const int64_t at = row * heads.qkv_width() + 2 * pair - component;
       const int64_t t = position != nullptr ? *position : static_cast<uint32_t>(row) % static_cast<uint32_t>(time);
-      const bool turns = pair < width;
-      const Pack cosine = turns ? angles.load(t * kHeadWidth + pair % kHalf, kPack) : splat(1);
-      const Pack sine = turns ? angles.load(t * kHeadWidth + pair % kHalf + kHalf, kPack) * direction : splat(0);
+      const bool rotates = 2 * pair < heads.first_value_column();
+      const Pack cosine = rotates ? angles.load(t * heads.width + component, kPack) : splat(1);
+      const Pack sine = rotates ? angles.load(t * heads.width + half + component, kPack) * direction : splat(0);
       const Pack a = x.load(at, kPack);
-      const Pack b = x.load(at + kHalf, kPack);
+      const Pack b = x.load(at + half, kPack);
       out.store(at, kPack, a * cosine - b * sine);
-      out.store(at + kHalf, kPack, a * sine + b * cosine);
+      out.store(at + half, kPack, a * sine + b * cosine);
     });
   }
 };
 
-/// One new position attends to the cache, which it joins first. For each head of each sequence that holds all the keys
-/// [capacity, 64] and then all the values, so that both are read as one stream.
-/// An item is one head of one sequence: lanes share out the positions to score, then the components to sum.
+/// One new position attends to the cache and to itself, and joins the cache. For each head of keys and values of each
+/// sequence, the cache holds all the keys [capacity, d] and then all the values, so that both are read as one stream.
+/// An item is one query head of one sequence: lanes share out the positions to score, then the components to sum.
 struct CachedAttention {
   Floats qkv, cache, out;
-  float* scores;  ///< Scratch: [batch, heads, capacity].
+  float* scores;  ///< Scratch: [batch, query heads, capacity].
   const int64_t* position;
-  int64_t batch, capacity, width;
+  int64_t batch, capacity;
+  HeadLayout heads;
 
-  int64_t items() const { return batch * (width / kHeadWidth); }
+  int64_t items() const { return batch * heads.queries; }
+
+  /// One head's keys or values. A group's items run in any order, so each reads the newest row from qkv.
+  struct History {
+    Floats cached, newest;
+    int64_t now, width;
+    MEMGRID_SHARED Floats row(int64_t t) const { return t < now ? cached + t * width : newest; }
+  };
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    const int64_t sequence = item / (width / kHeadWidth);
-    const int64_t column = item % (width / kHeadWidth) * kHeadWidth;
+    const int64_t width = heads.width;
     const int64_t now = *position;
-    const Floats query = qkv + (sequence * 3 * width + column);
-    const Floats keys = cache + 2 * item * capacity * kHeadWidth;
-    const Floats values = keys + capacity * kHeadWidth;
-    float* weights = scores + item * capacity;
-    each_pack(team, kHeadWidth, [&](int64_t at, int n) {
-      keys.store(now * kHeadWidth + at, n, query.load(width + at, n));
-      values.store(now * kHeadWidth + at, n, query.load(2 * width + at, n));
-    });
-    team.sync();
-
-    float peak = -3e38F;
-    for (int64_t t = team.lane(); t <= now; t += Team::kSize) {
-      Pack dots{};
-      for (int64_t at = 0; at < kHeadWidth; at += kPack)
-        dots += query.load(at, kPack) * keys.load(t * kHeadWidth + at, kPack);
-      weights[t] = total(dots) * 0.125F;
-      peak = weights[t] > peak ? weights[t] : peak;
+    const int64_t group = item / heads.group_size();
+    const int64_t column = group % heads.key_values * width;
+    const Floats row = qkv + item / heads.queries * heads.qkv_width();
+    const Floats query = row + item % heads.queries * width;
+    const History keys{cache + 2 * group * capacity * width, row + (heads.first_key_column() + column), now, width};
+    const History values{keys.cached + capacity * width, row + (heads.first_value_column() + column), now, width};
+    if (item % heads.group_size() == 0) {
+      each_pack(team, width, [&](int64_t at, int n) {
+        keys.cached.store(now * width + at, n, keys.newest.load(at, n));
+        values.cached.store(now * width + at, n, values.newest.load(at, n));
+      });
     }
-    peak = team.max(peak);
+
+    float* weights = scores + item * capacity;
+    float max = -3e38F;
+    for (int64_t t = team.lane(); t <= now; t += Team::kSize) {
+      const Floats key = keys.row(t);
+      Pack dots{};
+      for (int64_t at = 0; at < width; at += kPack) dots += query.load(at, kPack) * key.load(at, kPack);
+      weights[t] = total(dots) * score_scale(width);
+      max = weights[t] > max ? weights[t] : max;
+    }
+    max = team.max(max);
     float sum = 0;
-    for (int64_t t = team.lane(); t <= now; t += Team::kSize) sum += weights[t] = expf(weights[t] - peak);
+    for (int64_t t = team.lane(); t <= now; t += Team::kSize) sum += weights[t] = expf(weights[t] - max);
     sum = team.sum(sum);
     team.sync();
 
-    // A lone thread sums all the head's packs at once, so that it passes over the cache once and not eight times.
-    constexpr int kPacks = Team::kSize == 1 ? kHeadWidth / kPack : 1;
-    for (int64_t at = team.lane() * kPacks * kPack; at < kHeadWidth; at += Team::kSize * kPacks * kPack) {
-      Pack mixed[kPacks] = {};
-      for (int64_t t = 0; t <= now; ++t) {
-        for (int i = 0; i < kPacks; ++i) mixed[i] += weights[t] * values.load(t * kHeadWidth + at + i * kPack, kPack);
+    // A lone thread sums many packs at once, so that it does not pass over the cache for each.
+    const Floats mixed = out + item * width;
+    if constexpr (Team::kSize > 1) {
+      mix<1>(team, values, weights, sum, mixed);
+    } else {
+      width == 32 ? mix<32 / kPack>(team, values, weights, sum, mixed)
+                  : mix<64 / kPack>(team, values, weights, sum, mixed);
+    }
+  }
+
+  /// mixed = Σ weights[t] · values[t] / sum. A lane sums kPacks at a time.
+  template <int kPacks, class Team>
+  MEMGRID_SHARED static void mix(Team team, const History& values, const float* weights, float sum, Floats mixed) {
+    for (int64_t at = team.lane() * kPacks * kPack; at < values.width; at += Team::kSize * kPacks * kPack) {
+      Pack sums[kPacks] = {};
+      for (int64_t t = 0; t <= values.now; ++t) {
+        const Floats value = values.row(t);
+        for (int i = 0; i < kPacks; ++i) sums[i] += weights[t] * value.load(at + i * kPack, kPack);
       }
-      for (int i = 0; i < kPacks; ++i) out.store(sequence * width + column + at + i * kPack, kPack, mixed[i] / sum);
+      for (int i = 0; i < kPacks; ++i) mixed.store(at + i * kPack, kPack, sums[i] / sum);
     }
   }
 };

@@ -14,14 +14,14 @@ using namespace kernels;  // NOLINT(google-build-using-namespace)
 
 // A block of queries. Its scores lie key by key, a query a lane, so softmax is element-wise.
 constexpr int64_t kQueries = 2 * kPack;
-constexpr int64_t kHead = kHeadWidth;
-constexpr float kScoreScale = 0.125F;
+constexpr int64_t kWidestHead = 128;
 constexpr float kMasked = -1e30F;
 
-/// Rows [positions, 64] as words. In f32 the two forms are the same memory.
+/// Rows [positions, width] as words. In f32 the two forms are the same memory.
 struct Factor {
-  const float* along;   ///< For a sum over the 64 components.
+  const float* along;   ///< For a sum over the components.
   const float* across;  ///< For a sum over the positions.
+  int64_t width;
 };
 
 /// c [rows, Columns] = (c +) a b, for rows in fours.
@@ -44,41 +44,47 @@ template <class Words, int Columns>
   }
 }
 
+/// The same with a head's width for columns. Nothing else is compiled for each width, which keeps the build short.
+template <class Words>
+void multiply_rows(Strided a, const float* b, float* c, Grid size, int64_t depth, bool accumulate) {
+  with_head_width(size.width, [&](auto width) { multiply_block<Words, width>(a, b, c, size.rows, depth, accumulate); });
+}
+
 /// scores [keys, kQueries] = rows · blockᵀ, for the block of `queries` from `first`, and the keys up to its end.
 template <class Words>
-[[gnu::noinline]] void score(Factor rows, Factor queries, int64_t first, float* scores) {
-  constexpr int64_t kWords = kHead / Words::kNumbers;
-  alignas(Pack) float turned[kWords * kQueries];
+[[gnu::noinline]] void score(const Factor& rows, const Factor& queries, int64_t first, float* scores) {
+  const int64_t words = rows.width / Words::kNumbers;
+  alignas(Pack) float transposed[kWidestHead / Words::kNumbers * kQueries];
   for (int64_t query = 0; query < kQueries; query += kPack) {
-    for (int64_t word = 0; word < kWords; word += kPack) {
+    for (int64_t word = 0; word < words; word += kPack) {
       Pack square[kPack];
 #pragma GCC unroll 16
-      for (int i = 0; i < kPack; ++i) square[i] = load_pack(queries.along + (first + query + i) * kWords + word);
+      for (int i = 0; i < kPack; ++i) square[i] = load_pack(queries.along + (first + query + i) * words + word);
       transpose(square);
 #pragma GCC unroll 16
-      for (int i = 0; i < kPack; ++i) store_pack(turned + (word + i) * kQueries + query, square[i]);
+      for (int i = 0; i < kPack; ++i) store_pack(transposed + (word + i) * kQueries + query, square[i]);
     }
   }
-  multiply_block<Words, kQueries>({rows.along, kWords, 1}, turned, scores, first + kQueries, kWords, false);
+  multiply_block<Words, kQueries>({rows.along, words, 1}, transposed, scores, first + kQueries, words, false);
 }
 
-/// block [kQueries, 64] = scoresᵀ · rows, in stretches of keys that fit the first-level cache.
+/// block [kQueries, width] = scoresᵀ · rows, in stretches of keys that fit the first-level cache.
 template <class Words>
-void mix(const float* scores_across, Factor rows, float* block, int64_t keys) {
-  constexpr int64_t kStretch = 64;
+void mix(const float* scores_across, const Factor& rows, float* block, int64_t keys) {
+  const int64_t stretch = 4096 / rows.width;
   const int64_t words = keys / Words::kNumbers;
-  for (int64_t word = 0; word < words; word += kStretch) {
-    multiply_block<Words, kHead>({scores_across + word * kQueries, 1, kQueries}, rows.across + word * kHead, block,
-                                 kQueries, least(kStretch, words - word), word > 0);
+  for (int64_t word = 0; word < words; word += stretch) {
+    multiply_rows<Words>({scores_across + word * kQueries, 1, kQueries}, rows.across + word * rows.width, block,
+                         {kQueries, rows.width}, least(stretch, words - word), word > 0);
   }
 }
 
-/// rows [keys, 64] += scores · the block of `queries` from `first`.
+/// rows [keys, width] += scores · the block of `queries` from `first`.
 template <class Words>
-void spread(const float* scores_along, Factor queries, int64_t first, float* rows) {
+void spread(const float* scores_along, const Factor& queries, int64_t first, float* rows) {
   constexpr int64_t kWords = kQueries / Words::kNumbers;
-  multiply_block<Words, kHead>({scores_along, kWords, 1}, queries.across + first / Words::kNumbers * kHead, rows,
-                               first + kQueries, kWords, true);
+  multiply_rows<Words>({scores_along, kWords, 1}, queries.across + first / Words::kNumbers * queries.width, rows,
+                       {first + kQueries, queries.width}, kWords, true);
 }
 
 /// Two packs from each of the rows that share a word, such as two keys' scores for a block of queries.
@@ -113,180 +119,228 @@ void mask_later_keys(float* scores, int64_t first_query) {
 }
 
 /// Undoes Rope on one head's row at position t.
-void turn_back(float* row, Floats angles, int64_t t) {
-  constexpr int64_t kHalf = kHead / 2;
-  for (int64_t i = 0; angles && i < kHalf; i += kPack) {
-    const Pack cosine = angles.load(t * kHead + i, kPack);
-    const Pack sine = angles.load(t * kHead + kHalf + i, kPack);
+void rotate_back(float* row, int64_t width, Floats angles, int64_t t) {
+  const int64_t half = width / 2;
+  for (int64_t i = 0; angles && i < half; i += kPack) {
+    const Pack cosine = angles.load(t * width + i, kPack);
+    const Pack sine = angles.load(t * width + half + i, kPack);
     const Pack a = load_pack(row + i);
-    const Pack b = load_pack(row + kHalf + i);
+    const Pack b = load_pack(row + half + i);
     store_pack(row + i, a * cosine + b * sine);
-    store_pack(row + kHalf + i, b * cosine - a * sine);
+    store_pack(row + half + i, b * cosine - a * sine);
   }
 }
 
-/// One head's part of the tensors, copied to and from dense rows that are padded with zeros to whole blocks.
-class Head {
- public:
-  Head(const Attention& call, int64_t index, float* scratch)
-      : time(call.time),
-        padded(padded_time(call)),
-        width_(call.heads * kHead),
-        first_row_(index / call.heads * time),
-        column_(index % call.heads * kHead),
-        scratch_(scratch) {}
+/// One head's columns of one sequence, in a tensor.
+struct HeadRows {
+  Floats first;
+  int64_t stride, time, width;
 
-  static int64_t padded_time(const Attention& call) { return divide_up(call.time, kQueries) * kQueries; }
+  Floats row(int64_t t) const { return first + t * stride; }
 
-  float* take(int64_t columns) { return std::exchange(scratch_, scratch_ + padded * columns); }
-
-  template <class Words>
-  [[gnu::flatten, gnu::noinline]] Factor read(Floats tensor, int64_t parts, int64_t part, float scale) {
-    float* across = take(kHead / Words::kNumbers);
-    float* along = Words::kNumbers == 1 ? across : take(kHead / Words::kNumbers);
-    for (int64_t t = 0; t < padded; t += Words::kNumbers) {
-      for (int64_t i = 0; i < kHead; i += 2 * kPack) {
-        const RowPacks<Words> rows([&](int row, int half) {
-          constexpr int64_t kRowsAhead = 8;  // They lie too far apart for the processor to guess.
-          const Floats column = tensor + (i + half * kPack);
-          __builtin_prefetch((column + offset(least(t + row + kRowsAhead, time - 1), parts, part)).data);
-          return t + row < time ? column.load(offset(t + row, parts, part), kPack) * scale : Pack{};
-        });
-        rows.store_across(across + t / Words::kNumbers * kHead + i);
-        if (Words::kNumbers == 2) rows.store_along(along + (t * kHead + i) / 2, kHead / 2);
-      }
-    }
-    return {along, across};
+  void write(int64_t t, const float* numbers, float scale) const {
+    for (int64_t i = 0; i < width; i += kPack) row(t).store(i, kPack, load_pack(numbers + i) * scale);
   }
-
-  void write(Floats tensor, int64_t parts, int64_t part, int64_t t, const float* row, float scale) const {
-    for (int64_t i = 0; i < kHead; i += kPack)
-      tensor.store(offset(t, parts, part) + i, kPack, load_pack(row + i) * scale);
-  }
-
-  int64_t offset(int64_t t, int64_t parts, int64_t part) const {
-    return ((first_row_ + t) * parts + part) * width_ + column_;
-  }
-
-  const int64_t time;
-  const int64_t padded;
-
- private:
-  int64_t width_, first_row_, column_;
-  float* scratch_;
 };
 
+/// Finds a query head, and the keys and values that it reads. `index` counts the query heads of all sequences.
+struct Head {
+  const Attention& call;
+  int64_t index;
+
+  HeadRows queries(Floats qkv) const { return rows(qkv, call.heads.qkv_width(), query_column()); }
+  HeadRows keys(Floats qkv) const { return shared(qkv, call.heads.first_key_column()); }
+  HeadRows values(Floats qkv) const { return shared(qkv, call.heads.first_value_column()); }
+  HeadRows outputs(Floats out) const { return rows(out, call.heads.out_width(), query_column()); }
+  float* log_sums() const { return call.log_sums + index * call.time; }
+
+ private:
+  int64_t query_column() const { return index % call.heads.queries * call.heads.width; }
+  HeadRows shared(Floats qkv, int64_t first_column) const {
+    const int64_t group = index % call.heads.queries / call.heads.group_size();
+    return rows(qkv, call.heads.qkv_width(), first_column + group * call.heads.width);
+  }
+  HeadRows rows(Floats tensor, int64_t stride, int64_t column) const {
+    return {tensor + (index / call.heads.queries * call.time * stride + column), stride, call.time, call.heads.width};
+  }
+};
+
+int64_t padded_time(const Attention& call) { return divide_up(call.time, kQueries) * kQueries; }
+
+/// Deals a thread's scratch memory out as dense matrices, with a row for each position up to a whole block.
+struct Workspace {
+  float* next;
+  int64_t rows;
+
+  float* take(int64_t columns) { return std::exchange(next, next + rows * columns); }
+
+  /// A copy, with zeros past the sequence's end.
+  template <class Words>
+  [[gnu::flatten, gnu::noinline]] Factor read(const HeadRows from) {  // NOLINT(performance-*-value-param)
+    const int64_t width = from.width;
+    float* across = take(width / Words::kNumbers);
+    float* along = Words::kNumbers == 1 ? across : take(width / Words::kNumbers);
+    for (int64_t t = 0, end = rows; t < end; t += Words::kNumbers) {
+      for (int64_t i = 0; i < width; i += 2 * kPack) {
+        const RowPacks<Words> packs([&](int row, int half) {
+          constexpr int64_t kRowsAhead = 8;  // They lie too far apart for the processor to guess.
+          const int64_t column = i + half * kPack;
+          __builtin_prefetch((from.row(least(t + row + kRowsAhead, from.time - 1)) + column).data);
+          return t + row < from.time ? from.row(t + row).load(column, kPack) : Pack{};
+        });
+        packs.store_across(across + t / Words::kNumbers * width + i);
+        if (Words::kNumbers == 2) packs.store_along(along + (t * width + i) / 2, width / 2);
+      }
+    }
+    return {along, across, width};
+  }
+};
+
+/// One query head.
 template <class Words>
-[[gnu::flatten]] void attend(const Attention& call, int64_t index, float* scratch) {
-  Head head(call, index, scratch);
-  const Factor queries = head.read<Words>(call.qkv, 3, 0, kScoreScale);
-  const Factor keys = head.read<Words>(call.qkv, 3, 1, 1);
-  const Factor values = head.read<Words>(call.qkv, 3, 2, 1);
-  float* scores = head.take(kQueries);
-  for (int64_t first = 0; first < head.time; first += kQueries) {
+[[gnu::flatten]] void attend(const Attention& call, int64_t index, Workspace space) {
+  const Head head{call, index};
+  const int64_t width = call.heads.width;
+  const float scale = score_scale(width);
+  const Factor queries = space.read<Words>(head.queries(call.qkv));
+  const Factor keys = space.read<Words>(head.keys(call.qkv));
+  const Factor values = space.read<Words>(head.values(call.qkv));
+  const HeadRows out = head.outputs(call.out);
+  float* scores = space.take(kQueries);
+  for (int64_t first = 0; first < call.time; first += kQueries) {
     const int64_t seen = first + kQueries;
     score<Words>(keys, queries, first, scores);
     mask_later_keys(scores, first);
-    Pack peaks[2] = {splat(kMasked), splat(kMasked)};
+    Pack max[2] = {splat(kMasked), splat(kMasked)};
     Pack sums[2] = {};
     for (const float* at = scores; at < scores + seen * kQueries; at += kQueries) {
-      peaks[0] = larger(load_pack(at), peaks[0]);
-      peaks[1] = larger(load_pack(at + kPack), peaks[1]);
+      max[0] = larger(load_pack(at), max[0]);
+      max[1] = larger(load_pack(at + kPack), max[1]);
     }
+    max[0] *= scale;
+    max[1] *= scale;
     for (int64_t key = 0; key < seen; key += Words::kNumbers) {
       const RowPacks<Words> weights([&](int row, int half) {
-        const Pack weight = exponential(load_pack(scores + (key + row) * kQueries + half * kPack) - peaks[half]);
+        const Pack weight = exponential(load_pack(scores + (key + row) * kQueries + half * kPack) * scale - max[half]);
         sums[half] += weight;
         return weight;
       });
       weights.store_across(scores + key / Words::kNumbers * kQueries);  // Over scores that have been read.
     }
-    alignas(64) float mixed[kQueries * kHead];
+    alignas(64) float mixed[kQueries * kWidestHead];
     mix<Words>(scores, values, mixed, seen);
-    for (int64_t query = 0; query < least(kQueries, head.time - first); ++query) {
+    for (int64_t query = 0; query < least(kQueries, call.time - first); ++query) {
       const float sum = sums[query / kPack][query % kPack];
-      head.write(call.out, 1, 0, first + query, mixed + query * kHead, 1 / sum);
-      call.log_sums[index * head.time + first + query] = peaks[query / kPack][query % kPack] + std::log(sum);
+      out.write(first + query, mixed + query * width, 1 / sum);
+      head.log_sums()[first + query] = max[query / kPack][query % kPack] + std::log(sum);
     }
   }
 }
 
+/// One head of keys and values, and the sums of its gradients over the query heads so far.
+struct SharedHead {
+  Factor keys, values;
+  float *dkeys, *dvalues;
+};
+
+/// Writes the gradient of one head's queries, and adds its share to those of the keys and values.
 template <class Words>
-[[gnu::flatten]] void attend_backward(const AttentionGradient& call, int64_t index, float* scratch) {
-  Head head(call.forward, index, scratch);
-  const Factor queries = head.read<Words>(call.forward.qkv, 3, 0, kScoreScale);
-  const Factor keys = head.read<Words>(call.forward.qkv, 3, 1, 1);
-  const Factor values = head.read<Words>(call.forward.qkv, 3, 2, 1);
-  const Factor douts = head.read<Words>(call.dout, 1, 0, 1);
-  float* dkeys = head.take(kHead);
-  float* dvalues = head.take(kHead);
-  float* weights = head.take(kQueries);
-  float* dscores = head.take(kQueries);
-  float* dscores_across = Words::kNumbers == 1 ? dscores : head.take(kQueries / Words::kNumbers);
-  std::fill_n(dkeys, 2 * head.padded * kHead, 0.0F);
-  for (int64_t first = 0; first < head.time; first += kQueries) {
+void add_query_head(const AttentionGradient& call, const Head& head, const SharedHead& shared, Workspace space) {
+  const Attention& forward = call.forward;
+  const int64_t width = forward.heads.width;
+  const float scale = score_scale(width);
+  const HeadRows out = head.outputs(forward.out);
+  const HeadRows dout = head.outputs(call.dout);
+  const HeadRows dquery = head.queries(call.dqkv);
+  const Factor queries = space.read<Words>(head.queries(forward.qkv));
+  const Factor douts = space.read<Words>(dout);
+  float* weights = space.take(kQueries);
+  float* dscores = space.take(kQueries);
+  float* dscores_across = Words::kNumbers == 1 ? dscores : space.take(kQueries / Words::kNumbers);
+  for (int64_t first = 0; first < forward.time; first += kQueries) {
     const int64_t seen = first + kQueries;
-    const int64_t count = least(kQueries, head.time - first);
+    const int64_t count = least(kQueries, forward.time - first);
     alignas(64) float log_sums[kQueries] = {};
-    alignas(64) float overlaps[kQueries] = {};
+    alignas(64) float deltas[kQueries] = {};
     for (int64_t query = 0; query < count; ++query) {
-      const int64_t at = head.offset(first + query, 1, 0);
       Pack dots{};
-      for (int64_t i = at; i < at + kHead; i += kPack)
-        dots += call.forward.out.load(i, kPack) * call.dout.load(i, kPack);
-      overlaps[query] = total(dots);
-      log_sums[query] = call.forward.log_sums[index * head.time + first + query];
+      for (int64_t i = 0; i < width; i += kPack)
+        dots += out.row(first + query).load(i, kPack) * dout.row(first + query).load(i, kPack);
+      deltas[query] = total(dots);
+      log_sums[query] = head.log_sums()[first + query];
     }
-    score<Words>(keys, queries, first, weights);
-    score<Words>(values, douts, first, dscores);
+    score<Words>(shared.keys, queries, first, weights);
+    score<Words>(shared.values, douts, first, dscores);
     mask_later_keys(weights, first);
     for (int64_t key = 0; key < seen; key += Words::kNumbers) {
-      const auto less = [&](const float* scores, const float* by_query, int row, int half) {
-        return load_pack(scores + (key + row) * kQueries + half * kPack) - load_pack(by_query + half * kPack);
+      const auto of = [&](const float* scores, int row, int half) {
+        return load_pack(scores + (key + row) * kQueries + half * kPack);
       };
-      const RowPacks<Words> weight([&](int row, int half) { return exponential(less(weights, log_sums, row, half)); });
-      const RowPacks<Words> dscore(
-          [&](int row, int half) { return weight.packs[row][half] * less(dscores, overlaps, row, half); });
+      const RowPacks<Words> weight([&](int row, int half) {
+        return exponential(of(weights, row, half) * scale - load_pack(log_sums + half * kPack));
+      });
+      const RowPacks<Words> dscore([&](int row, int half) {
+        return weight.packs[row][half] * (of(dscores, row, half) - load_pack(deltas + half * kPack));
+      });
       const int64_t at = key / Words::kNumbers * kQueries;
       weight.store_along(weights + at, kPack);
       dscore.store_along(dscores + at, kPack);
       if (Words::kNumbers == 2) dscore.store_across(dscores_across + at);
     }
-    spread<Words>(weights, douts, first, dvalues);
-    spread<Words>(dscores, queries, first, dkeys);
-    alignas(64) float dqueries[kQueries * kHead];
-    mix<Words>(dscores_across, keys, dqueries, seen);
+    spread<Words>(weights, douts, first, shared.dvalues);
+    spread<Words>(dscores, queries, first, shared.dkeys);
+    alignas(64) float dqueries[kQueries * kWidestHead];
+    mix<Words>(dscores_across, shared.keys, dqueries, seen);
     for (int64_t query = 0; query < count; ++query) {
-      turn_back(dqueries + query * kHead, call.angles, first + query);
-      head.write(call.dqkv, 3, 0, first + query, dqueries + query * kHead, kScoreScale);
+      rotate_back(dqueries + query * width, width, call.angles, first + query);
+      dquery.write(first + query, dqueries + query * width, scale);
     }
-  }
-  for (int64_t t = 0; t < head.time; ++t) {
-    turn_back(dkeys + t * kHead, call.angles, t);
-    head.write(call.dqkv, 3, 1, t, dkeys + t * kHead, 1);
-    head.write(call.dqkv, 3, 2, t, dvalues + t * kHead, 1);
   }
 }
 
+/// One head of keys and values. A single thread takes its query heads in turn, so that the sums have one order.
+template <class Words>
+[[gnu::flatten]] void attend_backward(const AttentionGradient& call, int64_t group, Workspace space) {
+  const Attention& forward = call.forward;
+  const int64_t width = forward.heads.width;
+  const Head first{forward, group * forward.heads.group_size()};
+  const SharedHead shared{space.read<Words>(first.keys(forward.qkv)), space.read<Words>(first.values(forward.qkv)),
+                          space.take(width), space.take(width)};
+  std::fill_n(shared.dkeys, 2 * space.rows * width, 0.0F);
+  for (int64_t i = 0; i < forward.heads.group_size(); ++i)
+    add_query_head<Words>(call, {forward, first.index + i}, shared, space);
+  const HeadRows dkey = first.keys(call.dqkv);
+  const HeadRows dvalue = first.values(call.dqkv);
+  for (int64_t t = 0; t < forward.time; ++t) {
+    rotate_back(shared.dkeys + t * width, width, call.angles, t);
+    dkey.write(t, shared.dkeys + t * width, score_scale(width));
+    dvalue.write(t, shared.dvalues + t * width, 1);
+  }
+}
+
+/// Shares out `heads` heads of each sequence between the threads.
 template <class Call>
-Task for_each_head(const Call& call, const Attention& shape, Scratch& scratch,
-                   void (*work)(const Call&, int64_t, float*)) {
-  scratch.reserve(Head::padded_time(shape) * (6 * kHead + 3 * kQueries));
-  return [call, heads = shape.batch * shape.heads, &scratch, work] {
+Task for_each_head(const Call& call, const Attention& shape, int64_t heads, Scratch& scratch,
+                   void (*work)(const Call&, int64_t, Workspace)) {
+  const int64_t rows = padded_time(shape);
+  scratch.reserve(rows * (6 * shape.heads.width + 3 * kQueries));
+  return [call, count = shape.batch * heads, rows, &scratch, work] {
 #pragma omp parallel for num_threads(scratch.threads()) schedule(dynamic)
-    for (int64_t index = 0; index < heads; ++index) work(call, index, scratch.mine());
+    for (int64_t index = 0; index < count; ++index) work(call, index, {scratch.mine(), rows});
   };
 }
 
 }  // namespace
 
 Task prepare(const kernels::Attention& call, Scratch& scratch) {
-  return for_each_head(call, call, scratch, call.qkv.is_narrow && multiplies_pairs() ? attend<Pairs> : attend<Singles>);
+  const bool in_pairs = call.qkv.is_narrow && multiplies_pairs();
+  return for_each_head(call, call, call.heads.queries, scratch, in_pairs ? attend<Pairs> : attend<Singles>);
 }
 
 Task prepare(const kernels::AttentionGradient& call, Scratch& scratch) {
   const bool in_pairs = call.dout.is_narrow && multiplies_pairs();
-  return for_each_head(call, call.forward, scratch, in_pairs ? attend_backward<Pairs> : attend_backward<Singles>);
+  return for_each_head(call, call.forward, call.forward.heads.key_values, scratch,
+                       in_pairs ? attend_backward<Pairs> : attend_backward<Singles>);
 }
 
 }  // namespace memgrid::cpu

@@ -9,15 +9,20 @@ namespace memgrid::gpu {
 namespace {
 
 Task attention_task(const Attention& call, bool flash) {
-  return task_of({flash ? grid_of(FlashAttention{call}) : grid_of(SimpleAttention{{}, call})});
+  return kernels::with_head_width(call.heads.width, [&](auto width) {
+    return task_of({flash ? grid_of(FlashAttention<width>{call}) : grid_of(SimpleAttention<width>{{}, call})});
+  });
 }
 
 Task attention_task(const AttentionGradient& call, bool flash) {
-  if (flash) return task_of({grid_of(FlashQueryGradient{call}), grid_of(FlashKeyGradient{call})});
-  std::vector<Grid> grids{grid_of(SimpleQueryGradient{{}, call}), grid_of(SimpleKeyGradient{{}, call})};
-  if (const Attention& shape = call.forward; call.angles) {
+  const Attention& shape = call.forward;
+  std::vector<Grid> grids = kernels::with_head_width(shape.heads.width, [&](auto width) -> std::vector<Grid> {
+    if (flash) return {grid_of(FlashQueryGradient<width>{call}), grid_of(FlashKeyGradient<width>{call})};
+    return {grid_of(SimpleQueryGradient<width>{{}, call}), grid_of(SimpleKeyGradient<width>{{}, call})};
+  });
+  if (call.angles && !flash) {
     grids.push_back(grid_of_body(kernels::Rope{call.dqkv, call.angles, call.dqkv, nullptr, shape.batch * shape.time,
-                                               shape.time, shape.heads * kHead, -1}));
+                                               shape.time, shape.heads, -1}));
   }
   return task_of(grids);
 }
@@ -45,22 +50,24 @@ class Comparison {
 
   bool agrees(const Attention& shape) {
     constexpr int64_t kEnough = 1 << 18;  // Elements: the comparison must not delay a run's start.
-    const int64_t batch = std::clamp<int64_t>(kEnough / (shape.time * shape.heads * kHead), 1, shape.batch);
-    const int64_t rows = batch * shape.heads * shape.time;
-    const Floats qkv = random(3 * rows * kHead);
-    const Floats dout = random(rows * kHead);
-    const Floats angles = filled(shape.time * kHead, false, 0, 0.7F);  // Turning is linear, so any numbers serve.
+    const int64_t width = shape.heads.width;
+    const int64_t batch = std::clamp<int64_t>(kEnough / (shape.time * shape.heads.out_width()), 1, shape.batch);
+    const int64_t rows = batch * shape.heads.queries * shape.time;
+    const int64_t qkv_size = batch * shape.time * shape.heads.qkv_width();
+    const Floats qkv = random(qkv_size);
+    const Floats dout = random(rows * width);
+    const Floats angles = filled(shape.time * width, false, 0, 0.7F);  // Rotation is linear, so any numbers serve.
     Attention forward[2];
     AttentionGradient backward[2];
     for (const int flash : {0, 1}) {
-      forward[flash] = {qkv, blank(rows * kHead, true), blank(rows, false).wide(), batch, shape.time, shape.heads};
-      backward[flash] = {forward[0], dout, blank(3 * rows * kHead, true), blank(rows, false).wide(), angles};
+      forward[flash] = {qkv, blank(rows * width, true), blank(rows, false).wide(), batch, shape.time, shape.heads};
+      backward[flash] = {forward[0], dout, blank(qkv_size, true), blank(rows, false).wide(), angles};
       attention_task(forward[flash], flash == 1).enqueue(queue_.stream(), nullptr);
       attention_task(backward[flash], flash == 1).enqueue(queue_.stream(), nullptr);
     }
-    return rows_agree(read(forward[1].out, rows * kHead), read(forward[0].out, rows * kHead), kHead, 0.02) &&
+    return rows_agree(read(forward[1].out, rows * width), read(forward[0].out, rows * width), width, 0.02) &&
            rows_agree(read({forward[1].log_sums}, rows), read({forward[0].log_sums}, rows), 1, 1e-3) &&
-           rows_agree(read(backward[1].dqkv, 3 * rows * kHead), read(backward[0].dqkv, 3 * rows * kHead), kHead, 0.02);
+           rows_agree(read(backward[1].dqkv, qkv_size), read(backward[0].dqkv, qkv_size), width, 0.02);
   }
 
  private:
@@ -91,7 +98,7 @@ class Comparison {
 
 bool Attentions::uses_flash(const Attention& shape, std::initializer_list<Floats> tensors) {
   const auto suits = [](Floats tensor) { return tensor.is_narrow && kernels::fits_whole_pack(tensor.data); };
-  if (!std::all_of(tensors.begin(), tensors.end(), suits) || shape.batch * shape.time * shape.heads == 0) return false;
+  if (!std::all_of(tensors.begin(), tensors.end(), suits) || shape.batch * shape.time == 0) return false;
   if (version_ != "checked" || checked_.contains({shape.time, shape.heads})) return version_ != "simple";
   try {
     if (Comparison(queue_).agrees(shape)) return checked_.emplace(shape.time, shape.heads).second;

@@ -24,7 +24,7 @@ class Attentions {
 
   Queue& queue_;
   std::string version_;
-  std::set<std::pair<int64_t, int64_t>> checked_;  ///< Time and heads.
+  std::set<std::pair<int64_t, kernels::HeadLayout>> checked_;  ///< Time and heads.
 };
 
 }  // namespace memgrid::gpu

@@ -29,8 +29,12 @@ template <kernels::GroupedBody Body>
 using BodyGroup = WarpPerItem<kernels::Group<Body>>;
 
 /// The programs other than a warp for each item of a body.
-using Program = std::variant<FlashAttention, FlashQueryGradient, FlashKeyGradient,                                //
-                             SimpleAttention, SimpleQueryGradient, SimpleKeyGradient,                             //
+using Program = std::variant<FlashAttention<32>, FlashAttention<64>, FlashAttention<128>,                         //
+                             FlashQueryGradient<32>, FlashQueryGradient<64>, FlashQueryGradient<128>,             //
+                             FlashKeyGradient<32>, FlashKeyGradient<64>, FlashKeyGradient<128>,                   //
+                             SimpleAttention<32>, SimpleAttention<64>, SimpleAttention<128>,                      //
+                             SimpleQueryGradient<32>, SimpleQueryGradient<64>, SimpleQueryGradient<128>,          //
+                             SimpleKeyGradient<32>, SimpleKeyGradient<64>, SimpleKeyGradient<128>,                //
                              HeadInputGradient, HeadWeightGradient, LossOfCachedRow,                              //
                              PlainProduct, ProductGroup, ProductChain,                                            //
                              BodyGroup<kernels::Map>, BodyGroup<kernels::ColumnSums>, BodyGroup<kernels::AdamW>,  //

@@ -84,8 +84,8 @@ void reuse_losses(Graph& graph, int index, const std::vector<std::vector<int>>& 
 /// its own, since attention reads each key many times.
 void fuse_rope_gradient(Graph& graph, int index, const std::vector<std::vector<int>>& readers) {
   const Node turn = graph.nodes()[index];
-  const Node* source = made_by(turn.inputs[0], "attention gradient");
-  if (source == nullptr || source->inputs.size() != 4 || readers[turn.inputs[0].id()].size() != 1) return;
+  const Node* source = attention_gradient_before(turn);
+  if (source == nullptr || readers[turn.inputs[0].id()].size() != 1) return;
   Node fused = *source;
   fused.inputs.push_back(turn.inputs[1]);
   fused.outputs[0] = turn.outputs[0];
@@ -119,7 +119,7 @@ void fuse_finished(Graph& graph, const Values& outputs) {
   for (const int index : graph.live_nodes(outputs)) {
     const std::string op = graph.nodes()[index].op->name();
     if (op == "add") fuse_addend(graph, index, readers);
-    if (op == "rope gradient") fuse_rope_gradient(graph, index, readers);
+    fuse_rope_gradient(graph, index, readers);
     if (op == "cast") fuse_cast(graph, index);
     if (op == "head_loss gradient") reuse_losses(graph, index, readers);
   }

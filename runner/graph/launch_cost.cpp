@@ -39,7 +39,7 @@ LaunchCost cost(const Matmul& k, const Launch& /*launch*/) {
 
 /// One product over the half of the square of positions that is not masked.
 double causal_product(const Attention& k) {
-  return static_cast<double>(k.batch * k.heads * k.time * kHeadWidth) * static_cast<double>(k.time) / 2;
+  return static_cast<double>(k.batch * k.time * k.heads.out_width()) * static_cast<double>(k.time) / 2;
 }
 LaunchCost cost(const Attention& k, const Launch& launch) { return {2 * causal_product(k), cost(0, launch).bytes}; }
 LaunchCost cost(const AttentionGradient& k, const Launch& launch) {

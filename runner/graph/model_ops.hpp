@@ -49,6 +49,8 @@ Clipping clip_to_norm(const Values& gradients, double limit);
 std::shared_ptr<const Op> swiglu_op();
 /// cross_entropy(linear(x, weight), targets), a few rows of logits at a time.
 std::shared_ptr<const Op> head_loss_op();
+/// If the node is RoPE's gradient, and follows a gradient of attention that can do its work too: that node.
+const Node* attention_gradient_before(const Node& node);
 /// The first column that a node of the op "columns" takes.
 int64_t first_column(const Node& columns);
 /// Whether a node of the op "product" is a plain x Wᵀ.

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "graph/model_ops.hpp"
-#include "memgrid/attention.hpp"
 
 namespace memgrid::testing {
 namespace {
@@ -14,8 +13,6 @@ using In = const Values&;
 using Numbers = const o::Arrays&;
 
 CaseInput indices(Shape shape, int64_t limit) { return {.shape = std::move(shape), .limit = limit}; }
-
-Heads heads_of(Value qkv) { return {qkv.width() / 192, qkv.width() / 192, 64}; }
 
 void add_function_cases(Cases& cases) {
   const auto add = [&](const char* name, Value (*op)(Value), double (*expect)(double), double centre = 0) {
@@ -172,24 +169,6 @@ void add_lookup_cases(Cases& cases) {
 }
 
 void add_sequence_cases(Cases& cases) {
-  for (const Shape& shape : {Shape{3, 1, 192}, Shape{2, 21, 384}, Shape{1, 64, 192}, Shape{1, 139, 192}}) {
-    cases.push_back({"attention_" + std::to_string(shape[1]),
-                     {{shape}},
-                     [](In x) { return attention(x[0], heads_of(x[0])); },
-                     [](Numbers x) { return o::attention(x[0]); }});
-  }
-  cases.push_back({"rope",
-                   {{{2, 11, 384}}},
-                   [](In x) { return rope(x[0], heads_of(x[0]), 10000); },
-                   [](Numbers x) { return o::rope(x[0]); }});
-  cases.push_back({"attention_after_rope",
-                   {{{2, 21, 384}}},
-                   [](In x) { return attention(rope(x[0], heads_of(x[0]), 10000), heads_of(x[0])); },
-                   [](Numbers x) { return o::attention(o::rope(x[0])); }});
-  cases.push_back({"rope_keeping_its_input",
-                   {{{2, 11, 384}}},
-                   [](In x) { return rope(x[0], heads_of(x[0]), 10000) * x[0]; },
-                   [](Numbers x) { return o::multiply(o::rope(x[0]), x[0]); }});
   for (const int64_t time : {5, 23}) {
     cases.push_back({"causal_conv_" + std::to_string(time),
                      {{{3, time, 19}}, {{4, 19}}},
@@ -215,7 +194,7 @@ std::vector<OpCase> op_cases() {
   Cases cases;
   for (const auto add :
        {add_function_cases, add_math_cases, add_broadcast_cases, add_product_cases, add_symmetric_cases, add_row_cases,
-        add_lookup_cases, add_sequence_cases, add_loss_cases, add_selection_cases})
+        add_lookup_cases, add_attention_cases, add_sequence_cases, add_loss_cases, add_selection_cases})
     add(cases);
   return cases;
 }

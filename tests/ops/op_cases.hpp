@@ -35,6 +35,9 @@ void add_selection_cases(std::vector<OpCase>& cases);
 /// Compares the result with the oracle's, and each input's gradient with the oracle's finite differences.
 void check_case(const OpCase& op, Device& device);
 
+void add_attention_cases(std::vector<OpCase>& cases);
+inline int64_t qkv_width(const Heads& heads) { return (heads.queries + 2 * heads.key_values) * heads.width; }
+
 /// The numbers are exact in bf16, so every precision is given the same.
 oracle::Array random_array(const CaseInput& input, uint64_t seed);
 std::vector<float> floats_of(const oracle::Array& array);

@@ -118,34 +118,41 @@ Array causal_conv(const Array& x, const Array& taps, int64_t dilation) {
   return out;
 }
 
-Array rope(Array qkv) {
+Array rope(Array qkv, const Heads& heads, double base) {
+  const int64_t d = heads.width;
   for (int64_t r = 0; r < qkv.rows(); ++r) {
-    for (int64_t c = 0; c < qkv.width() / 3 * 2; ++c) {
-      if (c % 64 >= 32) continue;
-      const double angle = static_cast<double>(r % qkv.shape[1]) / std::pow(1e4, static_cast<double>(c % 64) / 32);
-      const double a = qkv.at(r, c);
-      const double b = qkv.at(r, c + 32);
-      qkv.at(r, c) = a * std::cos(angle) - b * std::sin(angle);
-      qkv.at(r, c + 32) = a * std::sin(angle) + b * std::cos(angle);
+    for (int64_t i = 0; i < d / 2; ++i) {
+      const double angle =
+          static_cast<double>(r % qkv.shape[1]) / std::pow(base, 2 * static_cast<double>(i) / static_cast<double>(d));
+      const double cosine = std::cos(angle);
+      const double sine = std::sin(angle);
+      for (int64_t c = i; c < (heads.queries + heads.key_values) * d; c += d) {
+        const double a = qkv.at(r, c);
+        const double b = qkv.at(r, c + d / 2);
+        qkv.at(r, c) = a * cosine - b * sine;
+        qkv.at(r, c + d / 2) = a * sine + b * cosine;
+      }
     }
   }
   return qkv;
 }
 
-Array attention(const Array& qkv) {
-  const int64_t width = qkv.width() / 3;
-  Array out = qkv.with_width(width);
+Array attention(const Array& qkv, const Heads& heads) {
+  const int64_t d = heads.width;
+  Array out = qkv.with_width(heads.queries * d);
   for (int64_t query = 0; query < qkv.rows(); ++query) {
-    for (int64_t head = 0; head < width; head += 64) {
+    for (int64_t j = 0; j < heads.queries; ++j) {
+      const int64_t keys = (heads.queries + j * heads.key_values / heads.queries) * d;
+      const int64_t values = keys + heads.key_values * d;
       double sum = 0;
       for (int64_t key = query - query % qkv.shape[1]; key <= query; ++key) {
         double score = 0;
-        for (int64_t c = head; c < head + 64; ++c) score += qkv.at(query, c) * qkv.at(key, width + c);
-        const double weight = std::exp(score / 8);
+        for (int64_t c = 0; c < d; ++c) score += qkv.at(query, j * d + c) * qkv.at(key, keys + c);
+        const double weight = std::exp(score / std::sqrt(d));
         sum += weight;
-        for (int64_t c = head; c < head + 64; ++c) out.at(query, c) += weight * qkv.at(key, 2 * width + c);
+        for (int64_t c = 0; c < d; ++c) out.at(query, j * d + c) += weight * qkv.at(key, values + c);
       }
-      for (int64_t c = head; c < head + 64; ++c) out.at(query, c) /= sum;
+      for (int64_t c = 0; c < d; ++c) out.at(query, j * d + c) /= sum;
     }
   }
   return out;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "memgrid/attention.hpp"
 #include "memgrid/value.hpp"
 
 namespace memgrid::oracle {
@@ -38,8 +39,8 @@ Array columns(const Array& x, int64_t first, int64_t count);
 Array concatenate(const Array& a, const Array& b);
 Array gather(const Array& table, const Array& indices);
 Array causal_conv(const Array& x, const Array& taps, int64_t dilation);
-Array rope(Array qkv);
-Array attention(const Array& qkv);
+Array rope(Array qkv, const Heads& heads, double base);
+Array attention(const Array& qkv, const Heads& heads);
 Array cross_entropy(const Array& logits, const Array& targets);
 
 }  // namespace memgrid::oracle

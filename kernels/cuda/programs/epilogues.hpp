@@ -7,25 +7,27 @@
 
 namespace memgrid::gpu {
 
-/// Component i of a head turns with component i + 32, which another lane holds. Values do not turn.
+/// Component i of a head rotates with component i + d/2, which another lane holds: a patch is whole heads. Values do
+/// not rotate.
 template <class Team>
 MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::Rope& body, bool keeps_result) {
-  constexpr int kHalf = kHead / 2;
+  const auto width = static_cast<int>(body.heads.width);
+  const int half = width / 2;
   struct Row {
-    Pack own, turned;
+    Pack own, rotated;
   };
   const auto read = [&](int i) {
     const Pack own = lane.result<uint16_t>(i);
-    if (lane.column >= 2 * body.width) return Row{own, own};
+    if (lane.column >= body.heads.first_value_column()) return Row{own, own};
     const float* angles =
-        body.angles.wide() + (lane.first_row + i) % static_cast<int>(body.time) * kHead + lane.column % kHalf;
-    const float sign = lane.column % kHead < kHalf ? -body.direction : body.direction;
+        body.angles.wide() + (lane.first_row + i) % static_cast<int>(body.time) * width + (lane.column & (half - 1));
+    const float sign = (lane.column & half) == 0 ? -body.direction : body.direction;
     return Row{own, own * kernels::load_pack(angles) +
-                        lane.result<uint16_t>(i, kHalf) * kernels::load_pack(angles + kHalf) * sign};
+                        lane.result<uint16_t>(i, half) * kernels::load_pack(angles + half) * sign};
   };
   LaneRows::each(read, [&](int i, const Row& row) {
     if (keeps_result) lane.store_result<uint16_t>(i, row.own);
-    lane.store(body.out.halves(), lane.call.n, i, row.turned);
+    lane.store(body.out.halves(), lane.call.n, i, row.rotated);
   });
 }
 

@@ -8,65 +8,76 @@
 
 namespace memgrid::gpu {
 
-inline constexpr float kDotToPower = kScoreScale * kLog2E;  ///< exp(score) is two to the power of this times q · k.
+/// exp(score) is two to the power of this times q · k.
+template <int kWidth>
+inline constexpr float kDotToPower = kScoreScale<kWidth>* kLog2E;
 
+/// In the backward pass, heads of 128 leave registers for one strip at a time.
+template <int kWidth>
+inline constexpr int kUnrolledStrips = kWidth == 128 ? 1 : kStrips;
+
+template <int kWidth>
 struct KeysAndValues {
-  Tile keys[2], values[2];
+  TileOf<kWidth> keys[2], values[2];
 
   template <class Warp>
-  MEMGRID_DEVICE void fetch(const Warp& warp, const Head& head, Floats qkv, int tile) {
-    warp.fetch(keys[tile % 2], head.of(qkv, kKeys), tile);
-    warp.fetch(values[tile % 2], head.of(qkv, kValues), tile);
+  MEMGRID_DEVICE void fetch(const Warp& warp, const Head<kWidth>& head, Floats qkv, int tile) {
+    warp.fetch(keys[tile % 2], head.keys(qkv), tile);
+    warp.fetch(values[tile % 2], head.values(qkv), tile);
   }
 };
 
 /// The softmax of a lane's two rows, brought up to date a tile at a time.
+template <int kWidth>
 struct RunningSoftmax {
-  float peaks[2] = {kMasked, kMasked};  ///< Of the dot products.
-  float sums[2] = {};                   ///< Over this lane's columns alone.
+  float max[2] = {kMasked, kMasked};  ///< Of the dot products.
+  float sums[2] = {};                 ///< Over this lane's columns alone.
 
-  /// Turns dot products into weights, and fades what was mixed under a lower peak.
+  /// Turns dot products into weights, and rescales what was mixed under a lower maximum.
   template <class Thread>
-  MEMGRID_DEVICE void weigh(Thread thread, Square (&strips)[kStrips], Sums& mixed) {
-    float higher[2] = {peaks[0], peaks[1]};
+  MEMGRID_DEVICE void weigh(Thread thread, Square (&strips)[kStrips], SumsOf<kWidth>& mixed) {
+    float higher[2] = {max[0], max[1]};
     MEMGRID_UNROLL
     for (int i = 0; i < kStrips * Square::kCells; ++i) {
       higher[Square::side(i)] = fmaxf(higher[Square::side(i)], strips[i / Square::kCells][i % Square::kCells]);
     }
-    float fades[2];
+    float rescales[2];
     MEMGRID_UNROLL
     for (int side = 0; side < 2; ++side) {
       higher[side] = max_of_lanes<4>(thread, higher[side]);
-      fades[side] = thread.two_to_the((peaks[side] - higher[side]) * kDotToPower);
-      peaks[side] = higher[side];
-      sums[side] *= fades[side];
+      rescales[side] = thread.two_to_the((max[side] - higher[side]) * kDotToPower<kWidth>);
+      max[side] = higher[side];
+      sums[side] *= rescales[side];
     }
-    static_assert(kStrips == kHead / 16, "one loop serves the weights and the sums");
     MEMGRID_UNROLL
     for (int i = 0; i < kStrips * Square::kCells; ++i) {
       float& cell = strips[i / Square::kCells][i % Square::kCells];
-      cell = thread.two_to_the((cell - peaks[Square::side(i)]) * kDotToPower);
+      cell = thread.two_to_the((cell - max[Square::side(i)]) * kDotToPower<kWidth>);
       sums[Square::side(i)] += cell;
-      mixed.squares[i / Square::kCells][i % Square::kCells] *= fades[Square::side(i)];
+    }
+    MEMGRID_UNROLL
+    for (int i = 0; i < kWidth / 16 * Square::kCells; ++i) {
+      mixed.squares[i / Square::kCells][i % Square::kCells] *= rescales[Square::side(i)];
     }
   }
 };
 
+template <int kWidth>
 struct FlashAttention {
   static constexpr int kThreads = kTileThreads;
-  using Shared = KeysAndValues;
+  using Shared = KeysAndValues<kWidth>;
   Attention call;
 
-  int64_t blocks() const { return Head::blocks(call, kTile); }
+  int64_t blocks() const { return query_blocks(call, kTile); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const Head head(call, thread.block());
+    const auto head = Head<kWidth>::of_queries(call, thread.block());
     const int own = head.stretch_from_end(kTile);
-    const TileWarp<Thread> warp(thread, own, head.time);
-    const Operands queries = warp.load(head.of(call.qkv, kQueries));
-    RunningSoftmax softmax;
-    Sums mixed{};
+    const TileWarp<Thread, kWidth> warp(thread, own, head.time);
+    const OperandsOf<kWidth> queries = warp.load(head.queries(call.qkv));
+    RunningSoftmax<kWidth> softmax;
+    SumsOf<kWidth> mixed{};
     const auto fetch = [&](int tile) { shared.fetch(warp, head, call.qkv, tile); };
     walk_tiles(thread, 0, own + 1, fetch, [&](int tile) {
       Square strips[kStrips];
@@ -80,10 +91,10 @@ struct FlashAttention {
     MEMGRID_UNROLL
     for (int side = 0; side < 2; ++side) {
       softmax.sums[side] = sum_of_lanes<4>(thread, softmax.sums[side]);
-      const float log_sum = softmax.peaks[side] * kScoreScale + logf(softmax.sums[side]);
+      const float log_sum = softmax.max[side] * kScoreScale<kWidth> + logf(softmax.sums[side]);
       if (warp.lane % 4 == 0 && warp.position(side) < head.time) head.of(call.log_sums)[warp.position(side)] = log_sum;
     }
-    warp.store(head.of(call.out), mixed, 1 / softmax.sums[0], 1 / softmax.sums[1]);
+    warp.store(head.outputs(call.out), mixed, 1 / softmax.sums[0], 1 / softmax.sums[1]);
   }
 
   template <class Warp>
@@ -96,36 +107,37 @@ struct FlashAttention {
   }
 };
 
-/// Also leaves the overlaps, for FlashKeyGradient.
+/// Also leaves the deltas, for FlashKeyGradient.
+template <int kWidth>
 struct FlashQueryGradient {
   static constexpr int kThreads = kTileThreads;
-  using Shared = KeysAndValues;
+  using Shared = KeysAndValues<kWidth>;
   AttentionGradient call;
 
-  int64_t blocks() const { return Head::blocks(call.forward, kTile); }
+  int64_t blocks() const { return query_blocks(call.forward, kTile); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& shared) const {
     const Attention& forward = call.forward;
-    const Head head(forward, thread.block());
+    const auto head = Head<kWidth>::of_queries(forward, thread.block());
     const int own = head.stretch_from_end(kTile);
-    const TileWarp<Thread> warp(thread, own, head.time);
-    const Operands queries = warp.load(head.of(forward.qkv, kQueries));
-    const Operands douts = warp.load(head.of(call.dout));
-    const Operands outs = warp.load(head.of(forward.out));
-    float overlaps[2];
+    const TileWarp<Thread, kWidth> warp(thread, own, head.time);
+    const OperandsOf<kWidth> queries = warp.load(head.queries(forward.qkv));
+    const OperandsOf<kWidth> douts = warp.load(head.outputs(call.dout));
+    const OperandsOf<kWidth> outs = warp.load(head.outputs(forward.out));
+    float deltas[2];
     float powers[2];
     MEMGRID_UNROLL
     for (int side = 0; side < 2; ++side) {
       const bool is_real = warp.position(side) < head.time;
-      overlaps[side] = sum_of_lanes<4>(thread, share_of_dot(douts, outs, side));
+      deltas[side] = sum_of_lanes<4>(thread, share_of_dot(douts, outs, side));
       powers[side] = is_real ? head.of(forward.log_sums)[warp.position(side)] * kLog2E : 0;
-      if (is_real && warp.lane % 4 == 0) head.of(call.overlaps)[warp.position(side)] = overlaps[side];
+      if (is_real && warp.lane % 4 == 0) head.of(call.deltas)[warp.position(side)] = deltas[side];
     }
-    Sums dqueries{};
+    SumsOf<kWidth> dqueries{};
     const auto fetch = [&](int tile) { shared.fetch(warp, head, forward.qkv, tile); };
     walk_tiles(thread, 0, own + 1, fetch, [&](int tile) {
-      MEMGRID_UNROLL
+      MEMGRID_UNROLL_BY(kUnrolledStrips<kWidth>)
       for (int strip = 0; strip < kStrips; ++strip) {
         const Square dots = warp.dots(queries, shared.keys[tile % 2], strip);
         Square slopes = warp.dots(douts, shared.values[tile % 2], strip);
@@ -133,20 +145,20 @@ struct FlashQueryGradient {
         for (int i = 0; i < Square::kCells; ++i) {
           const int side = Square::side(i);
           const bool is_seen = tile * kTile + strip * kStrip + warp.column(i) <= warp.position(side);
-          const float weight = thread.two_to_the(is_seen ? dots[i] * kDotToPower - powers[side] : kMasked);
-          slopes[i] = weight * (slopes[i] - overlaps[side]);
+          const float weight = thread.two_to_the(is_seen ? dots[i] * kDotToPower<kWidth> - powers[side] : kMasked);
+          slopes[i] = weight * (slopes[i] - deltas[side]);
         }
         warp.mix(dqueries, slopes, shared.keys[tile % 2], strip);
       }
     });
-    warp.turn_back(dqueries, call.angles);
-    warp.store(head.of(call.dqkv, kQueries), dqueries, kScoreScale, kScoreScale);
+    warp.rotate_back(dqueries, call.angles);
+    warp.store(head.queries(call.dqkv), dqueries, kScoreScale<kWidth>, kScoreScale<kWidth>);
   }
 
-  MEMGRID_DEVICE static float share_of_dot(const Operands& a, const Operands& b, int side) {
+  MEMGRID_DEVICE static float share_of_dot(const OperandsOf<kWidth>& a, const OperandsOf<kWidth>& b, int side) {
     float sum = 0;
     MEMGRID_UNROLL
-    for (int i = 0; i < kHead / 8; ++i) {
+    for (int i = 0; i < kWidth / 8; ++i) {
       const uint32_t x = a.pairs[i / 2][i % 2 * 2 + side];
       const uint32_t y = b.pairs[i / 2][i % 2 * 2 + side];
       sum +=
@@ -156,29 +168,31 @@ struct FlashQueryGradient {
   }
 };
 
-/// The gradients of keys and values. A query past the sequence's end has zeros for dout and overlap, and adds nothing.
+/// The gradients of keys and values. A block owns a tile of them, and takes the query heads of its group in turn, so
+/// that they are summed in one order. A query past the sequence's end has zeros for dout and delta, and adds nothing.
+template <int kWidth>
 struct FlashKeyGradient {
   static constexpr int kThreads = kTileThreads;
   struct Shared {
-    Tile queries[2], douts[2];
+    TileOf<kWidth> queries[2], douts[2];
     alignas(16) float log_sums[2][kTile];
-    alignas(16) float overlaps[2][kTile];
+    alignas(16) float deltas[2][kTile];
   };
   AttentionGradient call;
 
-  int64_t blocks() const { return Head::blocks(call.forward, kTile); }
+  int64_t blocks() const { return key_blocks(call.forward, kTile); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& shared) const {
-    const Head head(call.forward, thread.block());
-    const TileWarp<Thread> warp(thread, head.stretch, head.time);
-    const Operands keys = warp.load(head.of(call.forward.qkv, kKeys));
-    const Operands values = warp.load(head.of(call.forward.qkv, kValues));
-    Sums dkeys{};
-    Sums dvalues{};
+    auto head = Head<kWidth>::of_keys(call.forward, thread.block());
+    const TileWarp<Thread, kWidth> warp(thread, head.stretch, head.time);
+    const OperandsOf<kWidth> keys = warp.load(head.keys(call.forward.qkv));
+    const OperandsOf<kWidth> values = warp.load(head.values(call.forward.qkv));
+    SumsOf<kWidth> dkeys{};
+    SumsOf<kWidth> dvalues{};
     const auto start = [&](int tile) { fetch(warp, head, shared, tile); };
-    walk_tiles(thread, head.stretch, (head.time - 1) / kTile + 1, start, [&](int tile) {
-      MEMGRID_UNROLL
+    const auto add = [&](int tile) {
+      MEMGRID_UNROLL_BY(kUnrolledStrips<kWidth>)
       for (int strip = 0; strip < kStrips; ++strip) {
         Square weights = warp.dots(keys, shared.queries[tile % 2], strip);
         Square slopes = warp.dots(values, shared.douts[tile % 2], strip);
@@ -186,29 +200,34 @@ struct FlashKeyGradient {
         for (int i = 0; i < Square::kCells; ++i) {
           const int query = strip * kStrip + warp.column(i);
           const bool sees = tile * kTile + query >= warp.position(Square::side(i));
-          const float power = weights[i] * kDotToPower - shared.log_sums[tile % 2][query] * kLog2E;
+          const float power = weights[i] * kDotToPower<kWidth> - shared.log_sums[tile % 2][query] * kLog2E;
           weights[i] = thread.two_to_the(sees ? power : kMasked);
-          slopes[i] = weights[i] * (slopes[i] - shared.overlaps[tile % 2][query]);
+          slopes[i] = weights[i] * (slopes[i] - shared.deltas[tile % 2][query]);
         }
         warp.mix(dvalues, weights, shared.douts[tile % 2], strip);
         warp.mix(dkeys, slopes, shared.queries[tile % 2], strip);
       }
-    });
-    warp.turn_back(dkeys, call.angles);
-    warp.store(head.of(call.dqkv, kKeys), dkeys, kScoreScale, kScoreScale);
-    warp.store(head.of(call.dqkv, kValues), dvalues, 1, 1);
+    };
+    while (true) {
+      walk_tiles(thread, head.stretch, (head.time - 1) / kTile + 1, start, add);
+      if (!head.next_in_group()) break;
+      thread.sync_block();  // The next head's first tile may take the buffer of this one's last.
+    }
+    warp.rotate_back(dkeys, call.angles);
+    warp.store(head.keys(call.dqkv), dkeys, kScoreScale<kWidth>, kScoreScale<kWidth>);
+    warp.store(head.values(call.dqkv), dvalues, 1, 1);
   }
 
   template <class Warp>
-  MEMGRID_DEVICE void fetch(const Warp& warp, const Head& head, Shared& shared, int tile) const {
-    warp.fetch(shared.queries[tile % 2], head.of(call.forward.qkv, kQueries), tile);
-    warp.fetch(shared.douts[tile % 2], head.of(call.dout), tile);
-    static_assert(kThreads == 2 * kTile, "half the threads copy log sums, and half overlaps");
+  MEMGRID_DEVICE void fetch(const Warp& warp, const Head<kWidth>& head, Shared& shared, int tile) const {
+    warp.fetch(shared.queries[tile % 2], head.queries(call.forward.qkv), tile);
+    warp.fetch(shared.douts[tile % 2], head.outputs(call.dout), tile);
+    static_assert(kThreads == 2 * kTile, "half the threads copy log sums, and half deltas");
     const int row = warp.thread.index() % kTile;
     const bool is_log_sum = warp.thread.index() < kTile;
     const bool is_real = tile * kTile + row < head.time;
-    float* to = is_log_sum ? shared.log_sums[tile % 2] : shared.overlaps[tile % 2];
-    const float* from = head.of(is_log_sum ? call.forward.log_sums : call.overlaps);
+    float* to = is_log_sum ? shared.log_sums[tile % 2] : shared.deltas[tile % 2];
+    const float* from = head.of(is_log_sum ? call.forward.log_sums : call.deltas);
     warp.thread.template copy_async<4>(to + row, from + (is_real ? tile * kTile + row : 0), is_real);
   }
 };

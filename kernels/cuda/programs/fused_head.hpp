@@ -15,7 +15,7 @@ namespace memgrid::gpu {
 
 using kernels::HeadGradient;
 
-inline constexpr int kHeadParts = kernels::kBlockColumns / kHead;  ///< The most stretches of 64 columns in a row.
+inline constexpr int kHeadParts = kernels::kBlockColumns / kTile;  ///< The most stretches of 64 columns in a row.
 inline constexpr int kHeadThreads = 2 * kTileThreads;
 inline constexpr int kOwnStrips = kStrips / 2;
 
@@ -38,19 +38,19 @@ struct HeadWarp : TileWarp<Thread> {
 
   MEMGRID_DEVICE HeadWarp(Thread context, Floats matrix, int64_t rows, int64_t width)
       : TileWarp<Thread>(context, static_cast<int>(context.block()), static_cast<int>(rows)),
-        parts(static_cast<int>(width / kHead)),
+        parts(static_cast<int>(width / kTile)),
         is_second(context.index() >= kTileThreads) {
     MEMGRID_UNROLL
     for (int part = 0; part < kHeadParts; ++part)
-      own[part] = part < parts ? this->load({matrix + part * kHead, width}) : Operands{};
+      own[part] = part < parts ? this->load({matrix + part * kTile, width}) : Operands{};
   }
 
   MEMGRID_DEVICE int strip(int i) const { return (is_second ? kOwnStrips : 0) + i; }
 
   MEMGRID_DEVICE void fetch(HeadShared::Stage& to, Floats matrix, int64_t rows, int tile) const {
-    const int64_t width = int64_t{parts} * kHead;
+    const int64_t width = int64_t{parts} * kTile;
     for (int part = 0; part < parts; ++part)
-      fetch_tile<kHeadThreads>(this->thread, to.parts[part], {matrix, width}, {tile * kTile, part * kHead},
+      fetch_tile<kHeadThreads>(this->thread, to.parts[part], {matrix, width}, {tile * kTile, part * kTile},
                                {rows, width});
   }
 
@@ -209,7 +209,7 @@ struct HeadInputGradient {
     });
     MEMGRID_UNROLL
     for (int part = 0; part < kHeadParts; ++part) {
-      if (part < warp.parts) warp.store({call.dx + part * kHead, f.width}, warp.sums[part], dlosses[0], dlosses[1]);
+      if (part < warp.parts) warp.store({call.dx + part * kTile, f.width}, warp.sums[part], dlosses[0], dlosses[1]);
     }
   }
 };

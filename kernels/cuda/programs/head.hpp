@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/calls.hpp"
-#include "common/sequence.hpp"
 #include "gpu/programs/program.hpp"
 
 namespace memgrid::gpu {
@@ -9,8 +8,8 @@ namespace memgrid::gpu {
 using kernels::Attention;
 using kernels::AttentionGradient;
 
-inline constexpr int kHead = kernels::kHeadWidth;
-inline constexpr float kScoreScale = 0.125F;
+template <int kWidth>
+inline constexpr float kScoreScale = kernels::score_scale(kWidth);
 inline constexpr float kMasked = -1e30F;
 
 /// One head's columns of one sequence.
@@ -19,39 +18,63 @@ struct Rows {
   int64_t stride;
 };
 
-enum Part { kQueries, kKeys, kValues };
-
 /// Attention's programs give a block one stretch of positions of one head of one sequence. Blocks start roughly in
 /// order, so every head's first stretch comes before any second one, and each program does its longest first.
+template <int kWidth>
 struct Head {
-  int64_t index;  ///< Among the heads of all sequences.
-  int64_t first_row, column, width;
+  const kernels::HeadLayout& layout;
+  int64_t sequence;
+  int query_head, key_head;
   int time;
   int stretch;
 
-  MEMGRID_DEVICE Head(const Attention& call, int64_t block) {
-    const auto heads = static_cast<uint32_t>(call.heads);
+  /// For a program with blocks for each query head.
+  MEMGRID_DEVICE static Head of_queries(const Attention& call, int64_t block) {
+    return {call, block, call.heads.queries};
+  }
+  /// For one with blocks for each head of keys and values. It starts at the first query head of the group.
+  MEMGRID_DEVICE static Head of_keys(const Attention& call, int64_t block) {
+    return {call, block, call.heads.key_values};
+  }
+
+  MEMGRID_DEVICE Head(const Attention& call, int64_t block, int64_t heads_with_blocks) : layout(call.heads) {
+    const auto heads = static_cast<uint32_t>(heads_with_blocks);
     const auto all = static_cast<uint32_t>(call.batch) * heads;
     const uint32_t mine = static_cast<uint32_t>(block) % all;
-    index = mine;
-    first_row = mine / heads * call.time;
-    column = int64_t{mine % heads} * kHead;
-    width = call.heads * kHead;
+    sequence = mine / heads;
+    query_head = static_cast<int>(mine % heads * (static_cast<uint32_t>(layout.queries) / heads));
+    key_head = static_cast<int>(mine % heads / (heads / static_cast<uint32_t>(layout.key_values)));
     time = static_cast<int>(call.time);
     stretch = static_cast<int>(static_cast<uint32_t>(block) / all);
   }
 
-  static int64_t blocks(const Attention& call, int positions) {
-    return call.batch * call.heads * divide_up(call.time, positions);
-  }
+  /// Moves on to the next query head, and says whether that still reads these keys and values.
+  MEMGRID_DEVICE bool next_in_group() { return ++query_head * layout.key_values < (key_head + 1) * layout.queries; }
 
   MEMGRID_DEVICE int stretch_from_end(int positions) const { return (time - 1) / positions - stretch; }
 
-  MEMGRID_DEVICE Rows of(Floats qkv, Part part) const {
-    return {qkv + ((first_row * 3 + part) * width + column), 3 * width};
+  MEMGRID_DEVICE Rows queries(Floats qkv) const { return in_qkv(qkv, query_head); }
+  MEMGRID_DEVICE Rows keys(Floats qkv) const { return in_qkv(qkv, layout.queries + key_head); }
+  MEMGRID_DEVICE Rows values(Floats qkv) const { return in_qkv(qkv, layout.queries + layout.key_values + key_head); }
+  MEMGRID_DEVICE Rows outputs(Floats out) const { return rows(out, layout.queries, query_head); }
+  MEMGRID_DEVICE float* of(float* by_position) const {
+    return by_position + (sequence * layout.queries + query_head) * time;
   }
-  MEMGRID_DEVICE Rows of(Floats out) const { return {out + (first_row * width + column), width}; }
-  MEMGRID_DEVICE float* of(float* by_position) const { return by_position + index * time; }
+
+ private:
+  MEMGRID_DEVICE Rows in_qkv(Floats qkv, int64_t head) const {
+    return rows(qkv, layout.queries + 2 * layout.key_values, head);
+  }
+  MEMGRID_DEVICE Rows rows(Floats tensor, int64_t heads, int64_t head) const {
+    return {tensor + (sequence * time * heads + head) * kWidth, heads * kWidth};
+  }
 };
+
+inline int64_t query_blocks(const Attention& call, int positions) {
+  return call.batch * call.heads.queries * divide_up(call.time, positions);
+}
+inline int64_t key_blocks(const Attention& call, int positions) {
+  return call.batch * call.heads.key_values * divide_up(call.time, positions);
+}
 
 }  // namespace memgrid::gpu

@@ -21,7 +21,10 @@
 #ifdef __CUDA_ARCH__
 #define MEMGRID_UNROLL _Pragma("unroll")
 #define MEMGRID_ONE_AT_A_TIME _Pragma("unroll 1")  // Where unrolling would run out of registers.
+#define MEMGRID_PRAGMA(text) _Pragma(#text)
+#define MEMGRID_UNROLL_BY(count) MEMGRID_PRAGMA(unroll count)
 #else
+#define MEMGRID_UNROLL_BY(count)
 #define MEMGRID_UNROLL
 #define MEMGRID_ONE_AT_A_TIME
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
-// Attention in f32 arithmetic, for either type. Eight lanes own one position, a pack of its components each, and walk
-// over the other positions. A warp's four positions walk together, because every lane must reach each exchange.
+// Attention in f32 arithmetic, for either type. A few lanes own one position, a pack of its components each, and walk
+// over the other positions. A warp's positions walk together, because every lane must reach each exchange.
 
 #include "gpu/programs/head.hpp"
 
@@ -9,21 +9,24 @@ namespace memgrid::gpu {
 
 struct SimpleProgram {
   static constexpr int kThreads = 128;
-  static constexpr int kLanes = kHead / kPack;
-  static constexpr int kPositions = kThreads / kLanes;
   using Shared = NothingShared;
 };
 
+/// The positions that a block owns.
+template <int kWidth>
+inline constexpr int kPositions = SimpleProgram::kThreads* kPack / kWidth;
+
 /// A thread's place. One that lies past the sequence's end repeats the last position, and writes nothing.
-template <class Thread>
-struct Seat : SimpleProgram {
+template <int kWidth, class Thread>
+struct Seat {
+  static constexpr int kLanes = kWidth / kPack;
   Thread thread;
   int position, column;
   int warp_first, warp_last;
   bool is_real;
 
   MEMGRID_DEVICE Seat(Thread context, int stretch, int time) : thread(context) {
-    const int wanted = stretch * kPositions + thread.index() / kLanes;
+    const int wanted = stretch * kPositions<kWidth> + thread.index() / kLanes;
     is_real = wanted < time;
     position = is_real ? wanted : time - 1;
     column = thread.index() % kLanes * kPack;
@@ -42,88 +45,93 @@ struct Seat : SimpleProgram {
   }
 };
 
+template <int kWidth>
 struct SimpleAttention : SimpleProgram {
   Attention call;
 
-  int64_t blocks() const { return Head::blocks(call, kPositions); }
+  int64_t blocks() const { return query_blocks(call, kPositions<kWidth>); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
-    const Head head(call, thread.block());
-    const Seat<Thread> seat(thread, head.stretch_from_end(kPositions), head.time);
-    const Pack query = seat.load(head.of(call.qkv, kQueries), seat.position) * kScoreScale;
-    float peak = kMasked;
+    const auto head = Head<kWidth>::of_queries(call, thread.block());
+    const Seat<kWidth, Thread> seat(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
+    const Pack query = seat.load(head.queries(call.qkv), seat.position) * kScoreScale<kWidth>;
+    float max = kMasked;
     float sum = 0;
     Pack mixed{};
     for (int key = 0; key <= seat.warp_last; ++key) {
-      const float score = seat.dot(query, seat.load(head.of(call.qkv, kKeys), key));
+      const float score = seat.dot(query, seat.load(head.keys(call.qkv), key));
       if (key > seat.position) continue;
-      const float higher = fmaxf(peak, score);
-      const float fade = expf(peak - higher);
+      const float higher = fmaxf(max, score);
+      const float rescale = expf(max - higher);
       const float weight = expf(score - higher);
-      peak = higher;
-      sum = sum * fade + weight;
-      mixed = mixed * fade + weight * seat.load(head.of(call.qkv, kValues), key);
+      max = higher;
+      sum = sum * rescale + weight;
+      mixed = mixed * rescale + weight * seat.load(head.values(call.qkv), key);
     }
-    seat.store(head.of(call.out), mixed / sum);
-    seat.store(head.of(call.log_sums), peak + logf(sum));
+    seat.store(head.outputs(call.out), mixed / sum);
+    seat.store(head.of(call.log_sums), max + logf(sum));
   }
 };
 
-/// Also leaves the overlaps, for SimpleKeyGradient.
+/// Also leaves the deltas, for SimpleKeyGradient.
+template <int kWidth>
 struct SimpleQueryGradient : SimpleProgram {
   AttentionGradient call;
 
-  int64_t blocks() const { return Head::blocks(call.forward, kPositions); }
+  int64_t blocks() const { return query_blocks(call.forward, kPositions<kWidth>); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const Attention& forward = call.forward;
-    const Head head(forward, thread.block());
-    const Seat<Thread> seat(thread, head.stretch_from_end(kPositions), head.time);
-    const Pack query = seat.load(head.of(forward.qkv, kQueries), seat.position) * kScoreScale;
-    const Pack dout = seat.load(head.of(call.dout), seat.position);
-    const float overlap = seat.dot(dout, seat.load(head.of(forward.out), seat.position));
+    const auto head = Head<kWidth>::of_queries(forward, thread.block());
+    const Seat<kWidth, Thread> seat(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
+    const Pack query = seat.load(head.queries(forward.qkv), seat.position) * kScoreScale<kWidth>;
+    const Pack dout = seat.load(head.outputs(call.dout), seat.position);
+    const float delta = seat.dot(dout, seat.load(head.outputs(forward.out), seat.position));
     const float log_sum = head.of(forward.log_sums)[seat.position];
     Pack dquery{};
     for (int at = 0; at <= seat.warp_last; ++at) {
-      const Pack key = seat.load(head.of(forward.qkv, kKeys), at);
+      const Pack key = seat.load(head.keys(forward.qkv), at);
       const float score = seat.dot(query, key);
-      const float dweight = seat.dot(dout, seat.load(head.of(forward.qkv, kValues), at));
-      if (at <= seat.position) dquery += expf(score - log_sum) * (dweight - overlap) * key;
+      const float dweight = seat.dot(dout, seat.load(head.values(forward.qkv), at));
+      if (at <= seat.position) dquery += expf(score - log_sum) * (dweight - delta) * key;
     }
-    seat.store(head.of(call.dqkv, kQueries), dquery * kScoreScale);
-    seat.store(head.of(call.overlaps), overlap);
+    seat.store(head.queries(call.dqkv), dquery * kScoreScale<kWidth>);
+    seat.store(head.of(call.deltas), delta);
   }
 };
 
-/// The gradients of keys and values.
+/// The gradients of keys and values. Their owner takes the query heads of its group in turn.
+template <int kWidth>
 struct SimpleKeyGradient : SimpleProgram {
   AttentionGradient call;
 
-  int64_t blocks() const { return Head::blocks(call.forward, kPositions); }
+  int64_t blocks() const { return key_blocks(call.forward, kPositions<kWidth>); }
 
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const Attention& forward = call.forward;
-    const Head head(forward, thread.block());
-    const Seat<Thread> seat(thread, head.stretch, head.time);
-    const Pack key = seat.load(head.of(forward.qkv, kKeys), seat.position) * kScoreScale;
-    const Pack value = seat.load(head.of(forward.qkv, kValues), seat.position);
+    auto head = Head<kWidth>::of_keys(forward, thread.block());
+    const Seat<kWidth, Thread> seat(thread, head.stretch, head.time);
+    const Pack key = seat.load(head.keys(forward.qkv), seat.position) * kScoreScale<kWidth>;
+    const Pack value = seat.load(head.values(forward.qkv), seat.position);
     Pack dkey{};
     Pack dvalue{};
-    for (int at = seat.warp_first; at < head.time; ++at) {
-      const Pack query = seat.load(head.of(forward.qkv, kQueries), at);
-      const Pack dout = seat.load(head.of(call.dout), at);
-      const float score = seat.dot(query, key);
-      const float dweight = seat.dot(dout, value);
-      if (at < seat.position) continue;
-      const float weight = expf(score - head.of(forward.log_sums)[at]);
-      dvalue += weight * dout;
-      dkey += weight * (dweight - head.of(call.overlaps)[at]) * query;
-    }
-    seat.store(head.of(call.dqkv, kKeys), dkey * kScoreScale);
-    seat.store(head.of(call.dqkv, kValues), dvalue);
+    do {
+      for (int at = seat.warp_first; at < head.time; ++at) {
+        const Pack query = seat.load(head.queries(forward.qkv), at);
+        const Pack dout = seat.load(head.outputs(call.dout), at);
+        const float score = seat.dot(query, key);
+        const float dweight = seat.dot(dout, value);
+        if (at < seat.position) continue;
+        const float weight = expf(score - head.of(forward.log_sums)[at]);
+        dvalue += weight * dout;
+        dkey += weight * (dweight - head.of(call.deltas)[at]) * query;
+      }
+    } while (head.next_in_group());
+    seat.store(head.keys(call.dqkv), dkey * kScoreScale<kWidth>);
+    seat.store(head.values(call.dqkv), dvalue);
   }
 };
 

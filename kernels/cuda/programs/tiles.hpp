@@ -7,6 +7,7 @@
 // in rows l / 4 and l / 4 + 8. Its left operand is two such blocks side by side, with each pair in one register, so
 // one product's result becomes the next one's operand without leaving its lane.
 
+#include "common/team.hpp"
 #include "gpu/programs/head.hpp"
 
 namespace memgrid::gpu {
@@ -18,9 +19,11 @@ inline constexpr int kStrips = kTile / kStrip;
 inline constexpr int kTileThreads = kStrips * kWarp;
 
 /// The padding puts the eight rows that ldmatrix reads together in different banks.
-struct alignas(16) Tile {
-  uint16_t rows[kTile][kHead + 8];
+template <int kWidth>
+struct alignas(16) TileOf {
+  uint16_t rows[kTile][kWidth + 8];
 };
+using Tile = TileOf<kTile>;
 
 /// 16 own positions by 16 columns. Cell i is in own row i / 2 % 2 of the lane's two.
 struct Square {
@@ -50,8 +53,8 @@ MEMGRID_DEVICE void load_left(Thread thread, uint32_t (&to)[4], const Tile& tile
 }
 
 /// The same for a right factor, from a depth and a column.
-template <class Thread>
-MEMGRID_DEVICE void load_right(Thread thread, uint32_t (&to)[4], const Tile& tile, int depth, int column,
+template <class Thread, int kWidth>
+MEMGRID_DEVICE void load_right(Thread thread, uint32_t (&to)[4], const TileOf<kWidth>& tile, int depth, int column,
                                bool transposed) {
   const int lane = thread.index() % kWarp;
   if (transposed) {
@@ -66,9 +69,9 @@ struct Corner {
 };
 
 /// With the whole block, starts to copy a tile of a matrix whose rows are whole packs. Past its size come zeros.
-template <int kThreads, class Thread>
-MEMGRID_DEVICE void fetch_tile(Thread thread, Tile& to, const Rows& from, Corner corner, kernels::Grid size) {
-  constexpr int kPacks = kTile / kPack;
+template <int kThreads, class Thread, int kWidth>
+MEMGRID_DEVICE void fetch_tile(Thread thread, TileOf<kWidth>& to, const Rows& from, Corner corner, kernels::Grid size) {
+  constexpr int kPacks = kWidth / kPack;
   const int at = thread.index() % kPacks * kPack;
   MEMGRID_UNROLL
   for (int pass = 0; pass < kTile * kPacks / kThreads; ++pass) {
@@ -92,15 +95,19 @@ MEMGRID_DEVICE void walk_tiles(Thread thread, int begin, int end, Start start, U
   }
 }
 
-/// 16 own positions by a head's 64 components: sums in f32, and operands in bf16.
-struct Sums {
-  Square squares[kHead / 16];
+/// 16 own positions by kWidth columns: sums in f32, and operands in bf16.
+template <int kWidth>
+struct SumsOf {
+  Square squares[kWidth / 16];
 };
-struct Operands {
-  uint32_t pairs[kHead / 16][4];
+template <int kWidth>
+struct OperandsOf {
+  uint32_t pairs[kWidth / 16][4];
 };
+using Sums = SumsOf<kTile>;
+using Operands = OperandsOf<kTile>;
 
-template <class Thread>
+template <class Thread, int kWidth = kTile>
 struct TileWarp {
   Thread thread;
   int lane;
@@ -116,15 +123,15 @@ struct TileWarp {
   MEMGRID_DEVICE int position(int side) const { return first + lane / 4 + 8 * side; }
   MEMGRID_DEVICE int column(int cell) const { return Square::column(lane, cell); }
 
-  MEMGRID_DEVICE void fetch(Tile& to, const Rows& from, int tile) const {
-    fetch_tile<kTileThreads>(thread, to, from, {tile * kTile, 0}, {time, kHead});
+  MEMGRID_DEVICE void fetch(TileOf<kWidth>& to, const Rows& from, int tile) const {
+    fetch_tile<kTileThreads>(thread, to, from, {tile * kTile, 0}, {time, kWidth});
   }
 
   /// The own positions' rows, with zeros past the sequence's end.
-  MEMGRID_DEVICE Operands load(const Rows& from) const {
-    Operands own;
+  MEMGRID_DEVICE OperandsOf<kWidth> load(const Rows& from) const {
+    OperandsOf<kWidth> own;
     MEMGRID_UNROLL
-    for (int i = 0; i < kHead / 4; ++i) {
+    for (int i = 0; i < kWidth / 4; ++i) {
       const int row = position(i % 2);
       const int64_t at = row * from.stride + i / 4 * 16 + column(i % 4 * 2);
       own.pairs[i / 4][i % 4] = row < time ? thread.load_pair(from.first.halves() + at) : 0;
@@ -132,9 +139,9 @@ struct TileWarp {
     return own;
   }
 
-  MEMGRID_DEVICE void store(const Rows& to, const Sums& sums, float upper_scale, float lower_scale) const {
+  MEMGRID_DEVICE void store(const Rows& to, const SumsOf<kWidth>& sums, float upper_scale, float lower_scale) const {
     MEMGRID_UNROLL
-    for (int i = 0; i < kHead / 4; ++i) {
+    for (int i = 0; i < kWidth / 4; ++i) {
       const int row = position(i % 2);
       const int cell = i % 4 * 2;
       const float scale = i % 2 == 0 ? upper_scale : lower_scale;
@@ -144,28 +151,30 @@ struct TileWarp {
     }
   }
 
-  /// Undoes Rope. A lane holds both components of each of its pairs, two squares apart.
-  MEMGRID_DEVICE void turn_back(Sums& sums, Floats angles) const {
+  /// Undoes Rope. A lane holds both components of each of its pairs, half the squares apart.
+  MEMGRID_DEVICE void rotate_back(SumsOf<kWidth>& sums, Floats angles) const {
+    constexpr int kHalf = kWidth / 32;
     if (!angles) return;
     MEMGRID_UNROLL
-    for (int i = 0; i < 2 * Square::kCells; ++i) {
+    for (int i = 0; i < kHalf * Square::kCells; ++i) {
       const int part = i / Square::kCells;
       const int cell = i % Square::kCells;
       const float* angle =
-          angles.wide() + least(position(Square::side(cell)), time - 1) * kHead + part * 16 + column(cell);
+          angles.wide() + least(position(Square::side(cell)), time - 1) * kWidth + part * 16 + column(cell);
       const float cosine = angle[0];
-      const float sine = angle[kHead / 2];
+      const float sine = angle[kWidth / 2];
       const float a = sums.squares[part][cell];
-      const float b = sums.squares[part + 2][cell];
+      const float b = sums.squares[part + kHalf][cell];
       sums.squares[part][cell] = a * cosine + b * sine;
-      sums.squares[part + 2][cell] = b * cosine - a * sine;
+      sums.squares[part + kHalf][cell] = b * cosine - a * sine;
     }
   }
 
   /// result + own · stripᵀ: the dot product of each own row with each row of a strip.
-  MEMGRID_DEVICE Square dots(const Operands& own, const Tile& tile, int strip, Square result = {}) const {
+  MEMGRID_DEVICE Square dots(const OperandsOf<kWidth>& own, const TileOf<kWidth>& tile, int strip,
+                             Square result = {}) const {
     MEMGRID_UNROLL
-    for (int part = 0; part < kHead / 16; ++part) {
+    for (int part = 0; part < kWidth / 16; ++part) {
       uint32_t other[4];
       load_right(thread, other, tile, part * 16, strip * kStrip, true);
       result.add_product(thread, own.pairs[part], other);
@@ -174,12 +183,12 @@ struct TileWarp {
   }
 
   /// sums += weights · strip.
-  MEMGRID_DEVICE void mix(Sums& sums, const Square& weights, const Tile& tile, int strip) const {
+  MEMGRID_DEVICE void mix(SumsOf<kWidth>& sums, const Square& weights, const TileOf<kWidth>& tile, int strip) const {
     uint32_t pairs[4];
     MEMGRID_UNROLL
     for (int i = 0; i < 4; ++i) pairs[i] = thread.narrow_pair(weights[2 * i], weights[2 * i + 1]);
     MEMGRID_UNROLL
-    for (int part = 0; part < kHead / 16; ++part) {
+    for (int part = 0; part < kWidth / 16; ++part) {
       uint32_t other[4];
       load_right(thread, other, tile, strip * kStrip, part * 16, false);
       sums.squares[part].add_product(thread, pairs, other);

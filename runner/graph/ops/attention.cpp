@@ -9,48 +9,75 @@
 namespace memgrid {
 namespace {
 
-using kernels::kHeadWidth;
+using kernels::HeadLayout;
 
-bool holds_whole_heads(Value qkv) {
-  return qkv.shape().size() == 3 && qkv.width() % (3 * kHeadWidth) == 0 && !is_index(qkv);
+/// Throws an Error with the op's name unless the kernels take such heads, and qkv holds exactly these.
+HeadLayout checked_layout(std::string_view op, Value qkv, const Heads& heads) {
+  const auto [queries, key_values, width] = heads;
+  if (!kernels::is_head_width(width))
+    throw Error(fmt::format("{}: a head must be 32, 64 or 128 wide, not {}", op, width));
+  if (queries < 1 || key_values < 1 || queries % key_values != 0) {
+    throw Error(fmt::format("{}: {} heads of queries cannot be shared equally between {} heads of keys and values", op,
+                            queries, key_values));
+  }
+  const HeadLayout layout{queries, key_values, width};
+  if (is_index(qkv) || qkv.shape().size() != 3 || queries > qkv.width() || qkv.width() != layout.qkv_width()) {
+    throw Error(fmt::format("{}: it takes real numbers [batch, time, ({} + 2 · {}) · {}], but it was given {}{}", op,
+                            queries, key_values, width, shape_text(qkv.shape()), is_index(qkv) ? " of indices" : ""));
+  }
+  if (qkv.graph().generates() && qkv.shape()[1] != 1)
+    throw Error(fmt::format("{}: while generating it takes one position at a time, not {}", op, qkv.shape()[1]));
+  return layout;
 }
-constexpr std::string_view kHeadsRule = "it takes [batch, time, 3 · width], for a width that is a multiple of 64";
 
-void check_heads(std::string_view op, Value qkv, const Heads& heads) {
-  if (heads.width != kHeadWidth) throw Error(fmt::format("{}: heads of {} are not supported", op, heads.width));
-  if (heads.key_values != heads.queries) throw Error(fmt::format("{}: grouped keys and values are not supported", op));
-  if (qkv.width() != 3 * heads.queries * heads.width)
-    throw Error(fmt::format("{}: a row of {} does not hold 3 · {} heads", op, qkv.width(), heads.queries));
-}
-
-std::vector<float> rope_angles(int64_t positions, double base) {
-  constexpr int64_t kPairs = kHeadWidth / 2;
-  std::vector<float> angles(positions * kHeadWidth);
-  for (int64_t pair = 0; pair < kPairs; ++pair) {
-    const double frequency = std::pow(base, -static_cast<double>(pair) / kPairs);
+std::vector<float> rope_angles(int64_t positions, int64_t width, double base) {
+  const int64_t pairs = width / 2;
+  std::vector<float> angles(positions * width);
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const double frequency = std::pow(base, -static_cast<double>(pair) / static_cast<double>(pairs));
     for (int64_t t = 0; t < positions; ++t) {
-      angles[t * kHeadWidth + pair] = static_cast<float>(std::cos(static_cast<double>(t) * frequency));
-      angles[t * kHeadWidth + kPairs + pair] = static_cast<float>(std::sin(static_cast<double>(t) * frequency));
+      angles[t * width + pair] = static_cast<float>(std::cos(static_cast<double>(t) * frequency));
+      angles[t * width + pairs + pair] = static_cast<float>(std::sin(static_cast<double>(t) * frequency));
     }
   }
   return angles;
 }
 
-/// The inputs are qkv, the angles and, while generating, the position.
-class RopeOp : public Op {
+/// An op whose first input is qkv, which checked_layout() has passed.
+class OpOnHeads : public Op {
  public:
-  explicit RopeOp(float direction) : Op(direction > 0 ? "rope" : "rope gradient"), direction_(direction) {}
-  std::vector<TensorType> infer(const Values& in) const override {
-    require(holds_whole_heads(in[0]), in, kHeadsRule);
-    return {type_of(in[0])};
+  OpOnHeads(std::string name, const HeadLayout& heads) : Op(std::move(name)), heads_(heads) {}
+  const HeadLayout& heads() const { return heads_; }
+
+ protected:
+  /// The result, and `count` numbers in f32 for each query head of each sequence.
+  std::vector<TensorType> result_and_scores(Value qkv, int64_t count) const {
+    return {type_of(qkv).with_width(heads_.out_width()), {{qkv.shape()[0], heads_.queries, count}}};
   }
+
+  kernels::Attention attention_call(const Buffer& qkv, const Buffer& out, const Buffer& log_sums) const {
+    return {qkv, out, log_sums.wide(), qkv.shape[0], qkv.shape[1], heads_};
+  }
+
+ private:
+  HeadLayout heads_;
+};
+
+/// The inputs are qkv, the angles and, while generating, the position.
+class RopeOp : public OpOnHeads {
+ public:
+  RopeOp(const HeadLayout& heads, float direction)
+      : OpOnHeads(direction > 0 ? "rope" : "rope gradient", heads), direction_(direction) {}
+  bool is_gradient() const { return direction_ < 0; }
+
+  std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0])}; }
   void lower(Lowering& to) const override {
     const Buffer& x = to.in[0];
     const int64_t* position = to.in.size() > 2 ? to.in[2].indices() : nullptr;
-    to.emit(kernels::Rope{x, to.in[1], to.out[0], position, x.rows(), x.shape[1], x.width() / 3, direction_});
+    to.emit(kernels::Rope{x, to.in[1], to.out[0], position, x.rows(), x.shape[1], heads(), direction_});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
-    gradients.add(node.inputs[0], apply_op<RopeOp>({dy, node.inputs[1]}, -direction_)[0]);
+    gradients.add(node.inputs[0], apply_op<RopeOp>({dy, node.inputs[1]}, heads(), -direction_)[0]);
   }
   std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {0}; }
 
@@ -58,17 +85,13 @@ class RopeOp : public Op {
   float direction_;
 };
 
-kernels::Attention attention_call(const Buffer& qkv, const Buffer& out, const Buffer& log_sums) {
-  return {qkv, out, log_sums.wide(), qkv.shape[0], qkv.shape[1], out.width() / kHeadWidth};
-}
-
 /// What one product over the whole square of positions costs.
 double square_multiply_adds(Value out) { return static_cast<double>(out.size()) * static_cast<double>(out.shape()[1]); }
 
 /// The inputs are qkv, the forward pass's two outputs, dy and, once rope's gradient is fused in, the angles.
-class AttentionGradientOp : public Op {
+class AttentionGradientOp : public OpOnHeads {
  public:
-  AttentionGradientOp() : Op("attention gradient") {}
+  explicit AttentionGradientOp(const HeadLayout& heads) : OpOnHeads("attention gradient", heads) {}
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]), type_of(in[2])}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::AttentionGradient{attention_call(to.in[0], to.in[1], to.in[2]), to.in[3], to.out[0],
@@ -77,36 +100,28 @@ class AttentionGradientOp : public Op {
   double multiply_adds(const Node& node) const override { return 4 * square_multiply_adds(node.inputs[1]); }
 };
 
-class AttentionOp : public Op {
+class AttentionOp : public OpOnHeads {
  public:
-  AttentionOp() : Op("attention") {}
-  std::vector<TensorType> infer(const Values& in) const override {
-    require(holds_whole_heads(in[0]), in, kHeadsRule);
-    const TensorType out = type_of(in[0]).with_width(in[0].width() / 3);
-    return {out, {{out.shape[0], out.width() / kHeadWidth, out.shape[1]}}};
-  }
+  explicit AttentionOp(const HeadLayout& heads) : OpOnHeads("attention", heads) {}
+  std::vector<TensorType> infer(const Values& in) const override { return result_and_scores(in[0], in[0].shape()[1]); }
   void lower(Lowering& to) const override { to.emit(attention_call(to.in[0], to.out[0], to.out[1])); }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Value qkv = node.inputs[0];
-    gradients.add(
-        qkv, apply_op<AttentionGradientOp>({qkv, node.outputs[0], node.outputs[1], cast(dy, type_of(qkv).type)})[0]);
+    const Values inputs{qkv, node.outputs[0], node.outputs[1], cast(dy, type_of(qkv).type)};
+    gradients.add(qkv, apply_op<AttentionGradientOp>(inputs, heads())[0]);
   }
   double multiply_adds(const Node& node) const override { return 2 * square_multiply_adds(node.outputs[0]); }
 };
 
 /// The inputs are qkv, the cache and the position.
-class CachedAttentionOp : public Op {
+class CachedAttentionOp : public OpOnHeads {
  public:
-  CachedAttentionOp() : Op("cached attention") {}
-  std::vector<TensorType> infer(const Values& in) const override {
-    require(holds_whole_heads(in[0]) && in[0].shape()[1] == 1, in, "it takes one position of whole heads");
-    const TensorType out = type_of(in[0]).with_width(in[0].width() / 3);
-    return {out, {{out.shape[0], out.width() / kHeadWidth, in[1].shape()[1]}}};
-  }
+  explicit CachedAttentionOp(const HeadLayout& heads) : OpOnHeads("cached attention", heads) {}
+  std::vector<TensorType> infer(const Values& in) const override { return result_and_scores(in[0], in[1].shape()[1]); }
   void lower(Lowering& to) const override {
     const Buffer& cache = to.in[1];
     to.emit(kernels::CachedAttention{to.in[0], cache, to.out[0], to.out[1].wide(), to.in[2].indices(), cache.shape[0],
-                                     cache.shape[1], to.out[0].width()});
+                                     cache.shape[1], heads()});
   }
   std::vector<int> changed_inputs(const Node& /*node*/) const override { return {1}; }
 };
@@ -114,23 +129,36 @@ class CachedAttentionOp : public Op {
 }  // namespace
 
 Value rope(Value qkv, const Heads& heads, double base) {
-  check_heads("rope", qkv, heads);
+  const HeadLayout layout = checked_layout("rope", qkv, heads);
+  if (!std::isfinite(base) || base < 1)
+    throw Error(fmt::format("rope: the base must be a finite number of at least 1, not {}", base));
   Graph& graph = qkv.graph();
-  const int64_t positions = graph.generates() ? graph.options().cached_positions : qkv.rows() / qkv.shape()[0];
-  Values inputs{qkv, graph.constant(fmt::format("rope {}", base), {positions, kHeadWidth},
-                                    [=] { return rope_angles(positions, base); })};
+  const int64_t positions = graph.generates() ? graph.options().cached_positions : qkv.shape()[1];
+  Values inputs{qkv, graph.constant(fmt::format("rope {}", base), {positions, layout.width},
+                                    [=] { return rope_angles(positions, layout.width, base); })};
   if (graph.generates()) inputs.push_back(graph.position());
-  return apply_op<RopeOp>(inputs, 1)[0];
+  return apply_op<RopeOp>(inputs, layout, 1)[0];
 }
 
 Value attention(Value qkv, const Heads& heads) {
-  check_heads("attention", qkv, heads);
+  const HeadLayout layout = checked_layout("attention", qkv, heads);
   Graph& graph = qkv.graph();
   const Value narrowed = cast(qkv, compute_type(qkv));
-  if (!graph.generates()) return apply_op<AttentionOp>({narrowed})[0];
-  const Value cache =
-      graph.cache({{qkv.shape()[0], graph.options().cached_positions, qkv.width() / 3 * 2}, compute_type(qkv)});
-  return apply_op<CachedAttentionOp>({narrowed, cache, graph.position()})[0];
+  if (!graph.generates()) return apply_op<AttentionOp>({narrowed}, layout)[0];
+  const Shape keys_and_values{qkv.shape()[0], graph.options().cached_positions, 2 * heads.key_values * heads.width};
+  const Value cache = graph.cache({keys_and_values, compute_type(qkv)});
+  return apply_op<CachedAttentionOp>({narrowed, cache, graph.position()}, layout)[0];
+}
+
+const Node* attention_gradient_before(const Node& node) {
+  const auto* rotation = dynamic_cast<const RopeOp*>(node.op.get());
+  if (rotation == nullptr || !rotation->is_gradient()) return nullptr;
+  const Graph& graph = node.inputs[0].graph();
+  const int producer = graph.producer(node.inputs[0]);
+  if (producer < 0) return nullptr;
+  const Node& source = graph.nodes()[producer];
+  const auto* gradient = dynamic_cast<const AttentionGradientOp*>(source.op.get());
+  return gradient != nullptr && gradient->heads() == rotation->heads() && source.inputs.size() == 4 ? &source : nullptr;
 }
 
 }  // namespace memgrid

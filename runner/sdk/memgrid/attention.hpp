@@ -17,6 +17,7 @@ struct Heads {
 
 /// qkv is [batch, time, (H + 2G) d]: the queries, then the keys, then the values. At position t, components i and
 /// i + d/2 of each query and key are rotated by the angle t · base^(-2i/d). The values pass unchanged.
+/// The base is at least 1.
 Value rope(Value qkv, const Heads& heads, double base);
 
 /// Causal softmax(Q Kᵀ / √d) V, from qkv as above to [batch, time, H d]. Costs 2 · time · H d multiply-adds a token.

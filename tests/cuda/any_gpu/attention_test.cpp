@@ -9,7 +9,8 @@ using kernels::Attention;
 using kernels::AttentionGradient;
 
 struct Shape {
-  int64_t batch, time, heads;
+  int64_t batch, time;
+  kernels::HeadLayout heads;
 };
 
 struct Attended {
@@ -20,24 +21,28 @@ struct Attended {
 /// The definition, in double precision, for one query.
 void attend_plainly(const Shape& shape, int64_t sequence, int64_t head, int64_t now, const Numbers& qkv,
                     const Numbers& dout, Attended& result) {
-  const auto place = [&](int64_t t, int part) {
-    return (((sequence * shape.time + t) * 3 + part) * shape.heads + head) * 64;
+  const auto [heads, shared_heads, d] = shape.heads;
+  const auto place = [&, all = heads + 2 * shared_heads](int64_t t, int part) {
+    const int64_t shared = head * shape.heads.key_values / shape.heads.queries;
+    const int64_t in_row = part == 0 ? head : shape.heads.queries + (part - 1) * shape.heads.key_values + shared;
+    return ((sequence * shape.time + t) * all + in_row) * shape.heads.width;
   };
-  const int64_t row = ((sequence * shape.time + now) * shape.heads + head) * 64;
+  const int64_t row = ((sequence * shape.time + now) * heads + head) * d;
+  const double root = std::sqrt(d);
   Numbers weights(now + 1);
   Numbers dweights(now + 1);
   double sum = 0;
   for (int64_t t = 0; t <= now; ++t) {
-    for (int i = 0; i < 64; ++i) weights[t] += qkv[place(now, 0) + i] * qkv[place(t, 1) + i] / 8;
-    for (int i = 0; i < 64; ++i) dweights[t] += dout[row + i] * qkv[place(t, 2) + i];
+    for (int i = 0; i < d; ++i) weights[t] += qkv[place(now, 0) + i] * qkv[place(t, 1) + i] / root;
+    for (int i = 0; i < d; ++i) dweights[t] += dout[row + i] * qkv[place(t, 2) + i];
     sum += weights[t] = std::exp(weights[t]);
   }
-  result.log_sums[(sequence * shape.heads + head) * shape.time + now] = std::log(sum);
+  result.log_sums[(sequence * heads + head) * shape.time + now] = std::log(sum);
   double mean = 0;
   for (int64_t t = 0; t <= now; ++t) mean += (weights[t] /= sum) * dweights[t];
   for (int64_t t = 0; t <= now; ++t) {
-    const double dscore = weights[t] * (dweights[t] - mean) / 8;
-    for (int i = 0; i < 64; ++i) {
+    const double dscore = weights[t] * (dweights[t] - mean) / root;
+    for (int i = 0; i < d; ++i) {
       result.out[row + i] += weights[t] * qkv[place(t, 2) + i];
       result.dqkv[place(now, 0) + i] += dscore * qkv[place(t, 1) + i];
       result.dqkv[place(t, 1) + i] += dscore * qkv[place(now, 0) + i];
@@ -47,31 +52,36 @@ void attend_plainly(const Shape& shape, int64_t sequence, int64_t head, int64_t 
 }
 
 /// Each pair, as a complex number, times the conjugate of its position's.
-void turn_back_plainly(const Shape& shape, const Numbers& angles, Numbers& dqkv) {
+void rotate_back_plainly(const Shape& shape, const Numbers& angles, Numbers& dqkv) {
+  const auto [heads, shared_heads, d] = shape.heads;
+  const int64_t all = heads + 2 * shared_heads;
   for (int64_t at = 0; at < std::ssize(dqkv); ++at) {
-    const int64_t part = at / (64 * shape.heads);
-    if (part % 3 == 2 || at % 64 >= 32) continue;
-    const int64_t angle = part / 3 % shape.time * 64 + at % 64;
-    const auto turned = std::complex(dqkv[at], dqkv[at + 32]) * std::complex(angles[angle], -angles[angle + 32]);
-    dqkv[at] = turned.real();
-    dqkv[at + 32] = turned.imag();
+    if (at / d % all >= heads + shared_heads || at % d >= d / 2) continue;
+    const int64_t angle = at / d / all % shape.time * d + at % d;
+    const auto rotated = std::complex(dqkv[at], dqkv[at + d / 2]) * std::complex(angles[angle], -angles[angle + d / 2]);
+    dqkv[at] = rotated.real();
+    dqkv[at + d / 2] = rotated.imag();
   }
 }
 
 class AttentionRig {
  public:
   AttentionRig(Device& device, Shape shape, bool is_narrow, int64_t offset = 0, float range = 2)
-      : rig_(device, is_narrow, offset), shape_(shape), rows_(shape.batch * shape.time * shape.heads) {
-    const Attention forward{rig_.floats(3 * rows_ * 64, -range, range),
-                            rig_.floats(rows_ * 64),
+      : rig_(device, is_narrow, offset),
+        shape_(shape),
+        rows_(shape.batch * shape.time * shape.heads.queries),
+        out_size_(rows_ * shape.heads.width),
+        qkv_size_(shape.batch * shape.time * shape.heads.qkv_width()) {
+    const Attention forward{rig_.floats(qkv_size_, -range, range),
+                            rig_.floats(out_size_),
                             rig_.wide(rows_),
                             shape.batch,
                             shape.time,
                             shape.heads};
-    call_ = {forward, rig_.floats(rows_ * 64), rig_.floats(3 * rows_ * 64), rig_.wide(rows_)};
+    call_ = {forward, rig_.floats(out_size_), rig_.floats(qkv_size_), rig_.wide(rows_)};
   }
 
-  void turn_gradients_back() { call_.angles = {rig_.wide(shape_.time * 64)}; }
+  void rotate_gradients_back() { call_.angles = {rig_.wide(shape_.time * shape_.heads.width)}; }
 
   Attended run() {
     rig_.run(call_.forward);
@@ -80,19 +90,19 @@ class AttentionRig {
   }
 
   Attended expected() const {
-    Attended result{Numbers(rows_ * 64), Numbers(rows_), Numbers(3 * rows_ * 64)};
+    Attended result{Numbers(out_size_), Numbers(rows_), Numbers(qkv_size_)};
     const Numbers qkv = rig_.read(call_.forward.qkv.data);
     const Numbers dout = rig_.read(call_.dout.data);
     for (int64_t i = 0; i < rows_; ++i) {
-      attend_plainly(shape_, i / shape_.time / shape_.heads, i / shape_.time % shape_.heads, i % shape_.time, qkv, dout,
-                     result);
+      attend_plainly(shape_, i / shape_.time / shape_.heads.queries, i / shape_.time % shape_.heads.queries,
+                     i % shape_.time, qkv, dout, result);
     }
-    if (call_.angles) turn_back_plainly(shape_, rig_.read(call_.angles.data), result.dqkv);
+    if (call_.angles) rotate_back_plainly(shape_, rig_.read(call_.angles.data), result.dqkv);
     return result;
   }
 
   void expect_right(double tolerance, double floor = 0.5) {
-    SCOPED_TRACE("time " + std::to_string(shape_.time));
+    SCOPED_TRACE("time " + std::to_string(shape_.time) + ", width " + std::to_string(shape_.heads.width));
     const Attended found = run();
     const Attended wanted = expected();
     EXPECT_TRUE(are_near(found.out, wanted.out, tolerance, floor));
@@ -102,14 +112,14 @@ class AttentionRig {
 
   /// Gives the last position other keys and values.
   void change_last_position() {
-    const int64_t width = 3 * shape_.heads * 64;
+    const int64_t width = shape_.heads.qkv_width();
     rig_.run(kernels::Fill{call_.forward.qkv + (shape_.batch * shape_.time - 1) * width, width, 0, 9, 1});
   }
 
  private:
   Rig rig_;
   Shape shape_;
-  int64_t rows_;
+  int64_t rows_, out_size_, qkv_size_;
   AttentionGradient call_;
 };
 
@@ -119,7 +129,7 @@ using AttentionKernels = OnGpu;
 TEST_F(AttentionKernels, SimpleOnesAgreeWithTheDefinition) {
   const Variable version("MEMGRID_CUDA_ATTENTION", "simple");
   const auto gpu = open_gpu();
-  for (const Shape shape : {Shape{1, 1, 1}, {2, 5, 3}, {1, 16, 1}, {2, 35, 1}}) {
+  for (const Shape shape : {Shape{1, 1, {1, 1, 64}}, {2, 5, {3, 3, 64}}, {1, 16, {1, 1, 64}}, {2, 35, {1, 1, 64}}}) {
     AttentionRig(*gpu, shape, false).expect_right(1e-5);
     AttentionRig(*gpu, shape, true).expect_right(kNarrowTolerance);
   }
@@ -128,17 +138,42 @@ TEST_F(AttentionKernels, SimpleOnesAgreeWithTheDefinition) {
 TEST_F(AttentionKernels, FlashOnesAgreeWithTheDefinition) {
   const Variable version("MEMGRID_CUDA_ATTENTION", "flash");
   const auto gpu = open_gpu();
-  for (const Shape shape : {Shape{1, 1, 1}, {2, 17, 3}, {1, 64, 1}, {2, 65, 2}, {1, 128, 1}, {1, 203, 1}}) {
+  for (const Shape shape : {Shape{1, 1, {1, 1, 64}},
+                            {2, 17, {3, 3, 64}},
+                            {1, 64, {1, 1, 64}},
+                            {2, 65, {2, 2, 64}},
+                            {1, 128, {1, 1, 64}},
+                            {1, 203, {1, 1, 64}}}) {
     AttentionRig(*gpu, shape, true).expect_right(kNarrowTolerance);
   }
 }
 
-TEST_F(AttentionKernels, TurnGradientsBackByTheDefinition) {
+/// Nine seeds give every width with groups of one, two and three.
+Shape seeded_shape(int seed, int64_t least_time, int64_t most_time) {
+  std::mt19937 random(seed);
+  const auto within = [&](int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random); };
+  const int64_t key_values = within(1, 2);
+  return {within(1, 2), within(least_time, most_time), {key_values * (1 + seed / 3), key_values, 32 << (seed % 3)}};
+}
+
+TEST_F(AttentionKernels, AgreeWithTheDefinitionForEveryWidthAndSizeOfGroup) {
+  for (const bool flash : {false, true}) {
+    const Variable version("MEMGRID_CUDA_ATTENTION", flash ? "flash" : "simple");
+    const auto gpu = open_gpu();
+    for (int seed = 0; seed < 9; ++seed) {
+      AttentionRig rig(*gpu, flash ? seeded_shape(seed, 40, 100) : seeded_shape(seed, 5, 36), flash);
+      if (seed % 2 == 0) rig.rotate_gradients_back();
+      rig.expect_right(flash ? kNarrowTolerance : 1e-5, 1);
+    }
+  }
+}
+
+TEST_F(AttentionKernels, RotateGradientsBackByTheDefinition) {
   for (const char* name : {"simple", "flash"}) {
     const Variable version("MEMGRID_CUDA_ATTENTION", name);
     const auto gpu = open_gpu();
-    AttentionRig rig(*gpu, {2, 67, 2}, true);
-    rig.turn_gradients_back();
+    AttentionRig rig(*gpu, {2, 67, {2, 2, 64}}, true);
+    rig.rotate_gradients_back();
     rig.expect_right(kNarrowTolerance, 1);
   }
 }
@@ -147,19 +182,20 @@ TEST_F(AttentionKernels, ScoresPastTheRangeOfExpDoNotOverflow) {
   for (const char* name : {"simple", "flash"}) {
     const Variable version("MEMGRID_CUDA_ATTENTION", name);
     const auto gpu = open_gpu();
-    AttentionRig(*gpu, {1, 70, 1}, true, 0, 12).expect_right(kNarrowTolerance, 40);
+    AttentionRig(*gpu, {1, 70, {1, 1, 64}}, true, 0, 12).expect_right(kNarrowTolerance, 40);
   }
 }
 
 TEST_F(AttentionKernels, TakeTensorsThatTheTensorCoresCannot) {
   const Variable version("MEMGRID_CUDA_ATTENTION", "flash");
   const auto gpu = open_gpu();
-  AttentionRig(*gpu, {1, 9, 2}, true, 1).expect_right(kNarrowTolerance);
-  AttentionRig(*gpu, {1, 9, 2}, false).expect_right(1e-5);
+  AttentionRig(*gpu, {1, 9, {2, 2, 64}}, true, 1).expect_right(kNarrowTolerance);
+  AttentionRig(*gpu, {1, 9, {2, 2, 64}}, false).expect_right(1e-5);
 }
 
 TEST_F(AttentionKernels, GiveTheSameBitsInAnyOrderWhateverComesLater) {
-  for (const Shape shape : {Shape{1, 21, 1}, {1, 150, 1}}) {
+  for (const Shape shape :
+       {Shape{1, 21, {2, 1, 64}}, {1, 150, {1, 1, 64}}, {1, 70, {3, 1, 32}}, {1, 64, {2, 1, 128}}}) {
     const Variable version("MEMGRID_CUDA_ATTENTION", shape.time < 64 ? "simple" : "flash");
     const auto gpu = open_gpu();
     AttentionRig rig(*gpu, shape, true);
@@ -171,14 +207,15 @@ TEST_F(AttentionKernels, GiveTheSameBitsInAnyOrderWhateverComesLater) {
     }
     rig.change_last_position();
     const Numbers changed = rig.run().out;
-    EXPECT_TRUE(std::equal(changed.begin(), changed.end() - 64, first.out.begin()));
+    EXPECT_TRUE(std::equal(changed.begin(), changed.end() - shape.heads.out_width(), first.out.begin()));
     EXPECT_TRUE(changed != first.out);
   }
 }
 
 TEST_F(AttentionKernels, PassTheirOwnCheck) {
   const auto gpu = open_gpu();
-  AttentionRig(*gpu, {1, 67, 1}, true).expect_right(kNarrowTolerance);
+  for (const Shape shape : {Shape{1, 67, {1, 1, 64}}, {2, 20, {4, 2, 32}}, {1, 20, {2, 1, 128}}})
+    AttentionRig(*gpu, shape, true).expect_right(kNarrowTolerance);
   EXPECT_EQ(gpu->describe().versions["attention"], "checked");
 }
 
@@ -187,9 +224,11 @@ TEST_F(AttentionKernels, AreRightAndRepeatOnAFullCard) {
   for (const char* name : {"simple", "flash"}) {
     const Variable version("MEMGRID_CUDA_ATTENTION", name);
     const auto gpu = open_gpu();
-    AttentionRig rig(*gpu, {16, 512, 4}, true);
-    rig.expect_right(kNarrowTolerance, 1);
-    EXPECT_TRUE(rig.run() == rig.run());
+    for (const Shape shape : {Shape{16, 512, {4, 4, 64}}, {4, 512, {8, 2, 32}}, {4, 512, {4, 2, 128}}}) {
+      AttentionRig rig(*gpu, shape, true);
+      rig.expect_right(kNarrowTolerance, 1);
+      EXPECT_TRUE(rig.run() == rig.run());
+    }
   }
 }
 

@@ -36,16 +36,27 @@ CrossEntropy loss_in_place(Rig& r, int64_t rows, int64_t width) {
   return {logits, r.indices(r.draw(rows, -1, width)), {r.wide(rows)}, {r.wide(rows)}, logits, {rows, width}, width + 3};
 }
 
-Rope rope(Rig& r, int64_t rows, bool in_place, bool at_position) {
-  const Floats x = r.floats(rows * 3 * 128);
+Rope rope(Rig& r, int64_t rows, HeadLayout heads, bool in_place, bool at_position) {
+  const Floats x = r.floats(rows * heads.qkv_width());
   return {x,
-          {r.wide(5 * 64)},
-          in_place ? x : r.floats(rows * 3 * 128),
+          {r.wide(5 * heads.width)},
+          in_place ? x : r.floats(rows * heads.qkv_width()),
           at_position ? r.indices({3}) : nullptr,
           rows,
           5,
-          128,
+          heads,
           -1};
+}
+
+CachedAttention cached_attention(Rig& r, int64_t capacity, HeadLayout heads) {
+  return {r.floats(2 * heads.qkv_width()),
+          r.floats(2 * capacity * 2 * heads.key_values * heads.width),
+          r.floats(2 * heads.out_width()),
+          r.wide(2 * heads.queries * capacity),
+          r.indices({capacity - 2}),
+          2,
+          capacity,
+          heads};
 }
 
 AdamW adam(Rig& r, Grid g, bool by_row) {
@@ -149,18 +160,23 @@ std::vector<BodyCase> body_cases() {
       [](Rig& r, Grid g) { return loss_in_place(r, g.rows, g.width); },
       [](Rig& r, Grid g) { return loss_in_place(r, 3, 2048 + g.width); },
       [](Rig& r, Grid g) { return loss_in_place(r, 1, 16384 + g.width); },  // Too long for shared memory.
-      [](Rig& r, Grid g) { return rope(r, least(g.rows, 11), true, false); },
-      [](Rig& r, Grid g) { return rope(r, least(g.rows, 11), false, true); },
       [](Rig& r, Grid g) {
-        const int64_t capacity = least(g.rows, 40) + 1;
-        return CachedAttention{r.floats(2 * 3 * 128),
-                               r.floats(2 * capacity * 2 * 128),
-                               r.floats(2 * 128),
-                               r.wide(2 * 2 * capacity),
-                               r.indices({capacity - 2}),
-                               2,
-                               capacity,
-                               128};
+        return rope(r, least(g.rows, 11), {2, 2, 64}, true, false);
+      },
+      [](Rig& r, Grid g) {
+        return rope(r, least(g.rows, 11), {3, 1, 32}, true, false);
+      },
+      [](Rig& r, Grid g) {
+        return rope(r, least(g.rows, 11), {2, 1, 128}, false, true);
+      },
+      [](Rig& r, Grid g) {
+        return cached_attention(r, least(g.rows, 40) + 1, {2, 2, 64});
+      },
+      [](Rig& r, Grid g) {
+        return cached_attention(r, least(g.rows, 5) + 1, {4, 2, 32});
+      },
+      [](Rig& r, Grid g) {
+        return cached_attention(r, least(g.rows, 5) + 1, {2, 1, 128});
       },
       [](Rig& r, Grid g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, 3}; },
       [](Rig& r, Grid g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, -3}; },

@@ -28,9 +28,12 @@ Matmul product_of(Rig& r, int64_t columns, bool transposes_weight, bool is_narro
           {r.typed(kRows * columns, is_narrow), columns}};
 }
 
+template <int kQueries, int kKeyValues, int kWidth>
 Pair with_rope(Rig& r) {
-  const Matmul product = product_of(r, 3 * 128, true, true);
-  return {product, Rope{product.out.data, {r.wide(25 * 64)}, r.floats(kRows * 3 * 128), nullptr, kRows, 25, 128, 1}};
+  const HeadLayout heads{kQueries, kKeyValues, kWidth};
+  const Matmul product = product_of(r, heads.qkv_width(), true, true);
+  const Floats angles{r.wide(25 * heads.width)};
+  return {product, Rope{product.out.data, angles, r.floats(kRows * product.n), nullptr, kRows, 25, heads, 1}};
 }
 
 Pair with_swiglu(Rig& r) {
@@ -89,7 +92,8 @@ using MergedKernels = OnGpu;
 
 TEST_F(MergedKernels, AnEpilogueGivesWhatItsTwoLaunchesGive) {
   int number = 0;
-  for (const auto make : {with_rope, with_swiglu, with_swiglu_gradient, with_norm, with_norm_gradient}) {
+  for (const auto make : {with_rope<2, 2, 64>, with_rope<7, 1, 32>, with_rope<2, 1, 128>, with_swiglu,
+                          with_swiglu_gradient, with_norm, with_norm_gradient}) {
     SCOPED_TRACE(number++);
     const Outcome separate = outcome(make, "separate", Merge::kEpilogue);
     vary_schedule(0);
