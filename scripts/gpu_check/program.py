@@ -44,6 +44,7 @@ class Outcome:
     seconds: float  # Of the whole command.
     metrics: str  # Of the first run, as are the rest.
     result: dict[str, Any]
+    sweep_seconds: float  # From the end of the command's planning and checks, when it saves the experiment.
 
     def losses(self) -> list[float]:
         return [line["loss"] for line in map(json.loads, self.metrics.splitlines()) if "loss" in line]
@@ -125,6 +126,7 @@ class Program:
         try:
             self.memgrid("run", file, "--device", device, "--results", store, *words, variables=variables)
             seconds = time.monotonic() - started
+            sweep_seconds = time.time() - (store / "check/experiment.json").stat().st_mtime
         finally:
             for log in store.glob("runs/*/log.txt"):
                 print(log.read_text(errors="replace"), file=self.harness.log)
@@ -132,16 +134,19 @@ class Program:
             folder = store / "runs" / next(csv.DictReader(table))["id"]
         result = (folder / "result.json").read_text()
         print(result, file=self.harness.log)
-        return Outcome(seconds, (folder / "metrics.jsonl").read_text(), json.loads(result))
+        return Outcome(seconds, (folder / "metrics.jsonl").read_text(), json.loads(result), sweep_seconds)
 
-    def bench(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> dict[str, Any]:
+    def planning_seconds(self, settings: Settings) -> float:
+        file = self.experiment(settings, 1)
+        started = time.monotonic()
+        self.memgrid("plan", file, "--device=cuda", f"--results={self.store}")
+        return time.monotonic() - started
+
+    def milliseconds(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> float:
         flags = ["--device=cuda", "--json", f"--results={self.store}", f"--streams={streams}"]
         seconds = 0 if self.rehearses else 0.5
         output = self.memgrid("bench", self.experiment(settings), *flags, f"--seconds={seconds}", variables=variables)
-        return dict(json.loads(output))
-
-    def milliseconds(self, settings: Settings, variables: Variables | None = None, streams: int = 1) -> float:
-        return float(self.bench(settings, variables, streams)["ms_per_step"])
+        return float(json.loads(output)["ms_per_step"])
 
     def reference_figures(self, verb: str, *pairs: str) -> dict[str, Any]:
         if self.rehearses:

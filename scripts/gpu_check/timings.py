@@ -135,19 +135,13 @@ class Timings:
 
     def start(self) -> None:
         """A whole run of one step is an upper bound. The first of two tunes the products."""
-
-        def whole_run(settings: Settings) -> float:
-            return [self.program.train({"data.validation_tokens": 512, **settings}, 1).seconds for _ in range(2)][1]
-
+        settings: Settings = {"data.validation_tokens": 512}
         with self.check("from the command to the first step") as finding:
-            if self.program.has_cpu:
-                seconds, parts = whole_run({}), ""
-            else:
-                # Here a memory's causality check would start CUDA a second time, which no whole installation does.
-                plain: Settings = {"memory.plugin": "none"}
-                run = whole_run(plain)
-                _, with_table, without = (self.program.bench(one)["start_seconds"] for one in ({}, {}, plain))
-                table = max(0, with_table - without)
-                seconds = run + table
-                parts = f" ({run:.2f} s with no memory, {table:.2f} s for its table, no causality check)"
+            _, run = (self.program.train(settings, 1) for _ in range(2))
+            seconds, parts = run.seconds, ""
+            if not self.program.has_cpu:
+                # Here the causality check starts CUDA a second time, which no whole installation does.
+                planning = self.program.planning_seconds(settings)
+                seconds = planning + run.sweep_seconds
+                parts = f" ({planning:.2f} s to plan, {run.sweep_seconds:.2f} s to run, no causality check)"
             judge(finding, f"at most {seconds:.2f} s{parts}", seconds < 2, "under 2 s")

@@ -21,7 +21,7 @@ def record_file(night):
 
 def edit_record(night, change):
     record = json.loads(record_file(night).read_text())
-    record.pop("checksum")
+    record.pop("checksum", None)
     change(record)
     record_file(night).write_text(json.dumps(record))
 
@@ -80,8 +80,9 @@ def test_an_exclusive_card_takes_one_process_at_a_time_except_under_mps(night, c
     assert "up to 2 on a GPU" in train(night, card, [4, 5], "--mps").stdout
 
 
-def test_a_card_that_cannot_be_opened_or_a_store_that_cannot_be_written_leaves_no_record(night, card):
-    result = train(night, card | {"PRETEND_GPUS_CPU": "gone.so"}, [1], "--set", "memory={plugin='none'}", code=1)
+def test_a_card_that_cannot_be_opened_or_a_store_that_cannot_be_written_leaves_no_record(night, card, build):
+    (night.folder / "prefix/lib/memgrid/backends/cpu.so").symlink_to(build / "lib/memgrid/backends/cpu.so")
+    result = train(night, card | {"PRETEND_GPUS_CPU": "gone.so"}, [1], code=1)
     assert "cannot check Pretend: gone.so" in result.stderr and not list(night.results.glob("gpu-checks/*.json"))
     night.results = night.folder / "other"
     night.results.mkdir()
