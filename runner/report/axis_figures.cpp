@@ -23,11 +23,11 @@ std::string file_word(std::string key) {
 }
 
 std::string value_name(const GridAxis& axis, size_t index) {
-  return axis.numeric ? plot::tick_label(*number_in(axis.values[index])) : plain_text(axis.values[index]);
+  return axis.numeric ? plot::tick_label(*as_number(axis.values[index])) : plain_text(axis.values[index]);
 }
 
 double position_on(const GridAxis& axis, size_t index) {
-  return axis.numeric ? *number_in(axis.values[index]) : static_cast<double>(index);
+  return axis.numeric ? *as_number(axis.values[index]) : static_cast<double>(index);
 }
 
 plot::Axis plot_axis(const GridAxis& axis) {
@@ -54,10 +54,10 @@ std::vector<Strand> strands_of(const Summary& summary, const Lines& lines, size_
   std::map<std::string, size_t> index;
   for (const Line* line : lines) {
     const std::string name =
-        one_a_variant ? line->variant : summary.label(line->variant, summary.grid.across(line->point, axis));
+        one_a_variant ? line->variant : summary.label(line->variant, summary.grid.across(line->place, axis));
     const auto [entry, fresh] = index.try_emplace(name, strands.size());
     if (fresh) strands.push_back({name});
-    keep_better(strands[entry->second].by_value[line->point[axis]], line);
+    keep_better(strands[entry->second].by_value[line->place[axis]], line);
   }
   return strands;
 }
@@ -84,9 +84,8 @@ plot::Series series_of(const Strand& strand, const GridAxis& axis) {
   return series;
 }
 
-Figure draw_axis(const Summary& summary, const Lines& lines, size_t index) {
+Figure draw_axis(const Summary& summary, const Lines& lines, size_t index, std::string caption) {
   const GridAxis& axis = summary.grid.axes[index];
-  std::string caption = "Means over seeds, one standard deviation either way.";
   std::vector<Strand> strands = strands_of(summary, lines, index, false);
   if (const size_t all = strands.size(); all > plot::kColours) {
     strands = strands_of(summary, lines, index, true);
@@ -122,8 +121,8 @@ std::optional<Figure> draw_map(const Summary& summary, const Lines& lines, size_
   bool any = false;
   bool merged = false;
   for (const Line* line : lines) {
-    if (line->variant != name || line->point[down] == kAbsent || line->point[along] == kAbsent) continue;
-    double& cell = map.values[line->point[down] / cell_span(y)][line->point[along] / cell_span(x)];
+    if (line->variant != name || line->place[down] == kAbsent || line->place[along] == kAbsent) continue;
+    double& cell = map.values[line->place[down] / cell_span(y)][line->place[along] / cell_span(x)];
     merged |= !std::isnan(cell);
     cell = std::fmin(cell, line->score->mean);
     any = true;
@@ -140,7 +139,7 @@ std::vector<size_t> varied_axes(const Summary& summary, const Lines& lines) {
   std::set<size_t> covered;
   for (size_t axis = 0; axis < summary.grid.axes.size(); ++axis) {
     std::set<int64_t> values;
-    for (const Line* line : lines) values.insert(line->point[axis]);
+    for (const Line* line : lines) values.insert(line->place[axis]);
     values.erase(kAbsent);
     if (values.size() < 2 || covered.contains(axis)) continue;
     axes.push_back(axis);
@@ -151,13 +150,22 @@ std::vector<size_t> varied_axes(const Summary& summary, const Lines& lines) {
 
 }  // namespace
 
+std::vector<Figure> draw_search(const Summary& summary, Lines lines) {
+  std::erase_if(lines, [](const Line* line) { return !line->score || !line->result->blow_up.empty(); });
+  if (lines.empty()) return {};
+  return {draw_axis(summary, lines, summary.grid.tuned_axis.value(),
+                    "The search, on its one seed, without the values that blew up or diverged.")};
+}
+
 std::vector<Figure> draw_axes(const Summary& summary, const Lines& lines) {
   Lines scored = lines;
   std::erase_if(scored, [](const Line* line) { return !line->score; });
   const std::vector<size_t> axes = varied_axes(summary, scored);
   std::vector<Figure> figures;
   figures.reserve(axes.size() + kMostMaps);
-  for (const size_t axis : axes) figures.push_back(draw_axis(summary, scored, axis));
+  for (const size_t axis : axes) {
+    figures.push_back(draw_axis(summary, scored, axis, "Means over seeds, one standard deviation either way."));
+  }
   for (size_t i = 0; i < axes.size(); ++i) {
     for (size_t j = i + 1; j < axes.size(); ++j) {
       for (size_t variant = 0; variant < summary.experiment.variants.size(); ++variant) {

@@ -20,6 +20,9 @@ std::vector<size_t> searched_axes(const Summary& summary) {
                               keys.empty() ? "none" : fmt::format("{}", fmt::join(keys, ", "))));
     }
     axes.push_back(found - keys.begin());
+    if (axes.back() == summary.grid.tuned_axis) {
+      throw Error(fmt::format("--best-over: '{}' is tuned, so each row already stands at its best", printable(key)));
+    }
   }
   return axes;
 }
@@ -64,7 +67,7 @@ void warn_at_edge(Summary& summary, Line& best, const Rivals& rivals, size_t ind
   const bool higher = std::ranges::any_of(rivals, [&](const Line* l) { return l->point[index] > value; });
   if (lower && higher) return;
   const Range range = range_of(summary, best, axis.key);
-  const double number = number_in(axis.values[value]).value();
+  const double number = as_number(axis.values[value]).value();
   std::vector<std::string_view> untried;
   if (!lower && number > range.least) untried.emplace_back("lower");
   if (!higher && number < range.most) untried.emplace_back("higher");
@@ -95,7 +98,7 @@ void choose_best(Summary& summary) {
   std::map<std::pair<std::string, Place>, size_t> index;
   std::vector<std::pair<Place, Rivals>> contests;
   for (const Line& line : summary.all_points) {
-    Place place = line.point;
+    Place place = line.place;
     for (const size_t axis : axes) place = summary.grid.across(std::move(place), axis);
     const auto [entry, fresh] = index.try_emplace({line.variant, place}, contests.size());
     if (fresh) contests.emplace_back(place, Rivals());

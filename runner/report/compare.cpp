@@ -24,7 +24,7 @@ std::vector<const Line*> matching_baselines(const Baselines& baselines, const Li
   return matches;
 }
 
-void pair_with(Line& line, const Line& baseline) {
+void pair_with(const Summary& summary, Line& line, const Line& baseline) {
   if (line.score && baseline.score && line.validation != baseline.validation) {
     line.flags.emplace_back("not compared: another validation set");
     return;
@@ -34,11 +34,14 @@ void pair_with(Line& line, const Line& baseline) {
   line.has_wild_baseline = has_wild_score(baseline);
   if (!line.score) return;
   std::vector<double> differences;
+  int64_t first_stage = 0;
   for (const auto& [seed, record] : baseline.runs) {
     const std::optional<double> score = line.runs.empty() ? line.score->mean : score_at(line.runs, seed);
-    if (score && record->score) differences.push_back(*score - *record->score);
+    if (!score || !record->score) continue;
+    differences.push_back(*score - *record->score);
+    first_stage += summary.is_first_stage(seed) ? 1 : 0;
   }
-  line.difference = estimate(differences);
+  line.difference = estimate(differences, first_stage);
   if (std::ssize(differences) < line.score->count) {
     line.flags.push_back(fmt::format("paired: {} of {}", differences.size(), line.score->count));
   }
@@ -95,7 +98,7 @@ void compare(const Summary& summary, std::vector<Line>& lines) {
     if (line.verdict != Verdict::kBaseline) {
       const std::vector<const Line*> matches = matching_baselines(baselines, line);
       if (matches.size() == 1) {
-        pair_with(line, *matches[0]);
+        pair_with(summary, line, *matches[0]);
       } else {
         line.flags.emplace_back(matches.empty() ? "no baseline here" : "not compared: several baselines");
       }

@@ -119,7 +119,9 @@ void warn_of_far_seeds(Summary& summary) {
 
 }  // namespace
 
-bool has_blown_up(const ScoredRun& record) { return record.status.result && !record.status.result->blow_up.empty(); }
+bool has_blown_up(const ScoredRun& record) {
+  return !record.is_search && record.status.result && !record.status.result->blow_up.empty();
+}
 
 bool has_wild_score(const Line& line) { return !line.far_seeds.empty() || count_blown_up(line) > 0; }
 

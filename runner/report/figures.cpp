@@ -75,6 +75,7 @@ std::vector<Figure> draw_scores(const Summary& summary, const Store& store, cons
   for (const std::vector<Figure>& part :
        {draw_curves(summary, store, lines_on(summary, summary.lines, validation)),
         draw_axes(summary, lines_on(summary, summary.all_points, validation)),
+        draw_search(summary, lines_on(summary, summary.searched, validation)),
         draw_fits(summary, summary.compute_fits, validation, "fit-compute", "FLOPs"),
         draw_fits(summary, summary.size_fits, validation, "fit-table-size", "table parameters")}) {
     figures.insert(figures.end(), part.begin(), part.end());

@@ -19,6 +19,7 @@ bool is_figure_name(std::string_view name);
 /// The parts of draw_figures(). Each takes the lines of one validation set.
 using Lines = std::vector<const Line*>;
 std::vector<Figure> draw_curves(const Summary& summary, const Store& store, const Lines& lines);
+std::vector<Figure> draw_search(const Summary& summary, Lines lines);
 std::vector<Figure> draw_axes(const Summary& summary, const Lines& lines);
 
 }  // namespace memgrid::report

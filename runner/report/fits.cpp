@@ -69,7 +69,8 @@ struct BaselineLaws {
 };
 
 /// The law is read between the two measured scores, so that its misfit cannot pass for a gain.
-std::optional<ComputeGain> gain_of(const Line& line, const BaselineLaws& laws) {
+std::optional<ComputeGain> gain_of(const Summary& summary, const Line& line, const BaselineLaws& laws) {
+  int64_t first_stage = 0;
   std::vector<double> log_factors;
   for (const auto& [seed, law] : laws.by_seed) {
     const std::optional<double> score = score_at(line.runs, seed);
@@ -81,8 +82,9 @@ std::optional<ComputeGain> gain_of(const Line& line, const BaselineLaws& laws) {
     if (!needed || !spent) return ComputeGain{.extrapolated = true};
     const double baseline_flops = line.baseline_runs.at(seed)->status.result->flops;
     log_factors.push_back(std::log(*needed / *spent * baseline_flops / flops_of(line)));
+    first_stage += summary.is_first_stage(seed) ? 1 : 0;
   }
-  const std::optional<Estimate> log_factor = estimate(log_factors);
+  const std::optional<Estimate> log_factor = estimate(log_factors, first_stage);
   if (!log_factor) return std::nullopt;
   ComputeGain gain{.factor = std::exp(log_factor->mean), .seeds = log_factor->count};
   if (log_factor->interval) gain.interval = {std::exp(log_factor->interval->low), std::exp(log_factor->interval->high)};
@@ -111,7 +113,7 @@ void fit_compute(Summary& summary) {
   for (Line& line : summary.lines) {
     if (!line.difference || line.result == nullptr) continue;
     const auto laws = baselines.find({summary.grid.across(*line.baseline_place, axis), line.validation});
-    if (laws != baselines.end()) line.gain = gain_of(line, laws->second);
+    if (laws != baselines.end()) line.gain = gain_of(summary, line, laws->second);
   }
 }
 

@@ -14,8 +14,8 @@ GridAxis read_axis(const Experiment& experiment, const std::string& key, std::ve
     const auto value = row.point.find(key);
     if (value != row.point.end() && index.try_emplace(value->second).second) axis.values.push_back(value->second);
   }
-  axis.numeric = std::ranges::all_of(axis.values, [](const Setting& value) { return number_in(value).has_value(); });
-  if (axis.numeric) std::ranges::sort(axis.values, {}, number_in);
+  axis.numeric = std::ranges::all_of(axis.values, [](const Setting& value) { return as_number(value).has_value(); });
+  if (axis.numeric) std::ranges::sort(axis.values, {}, as_number);
   for (int64_t i = 0; i < std::ssize(axis.values); ++i) {
     index[axis.values[i]] = i;
     axis.values[i] = portable(experiment, axis.values[i]);
@@ -38,12 +38,6 @@ bool settles(const std::vector<Place>& places, size_t leader, size_t follower) {
 
 }  // namespace
 
-std::optional<double> number_in(const Setting& setting) {
-  if (const auto* count = std::get_if<int64_t>(&setting)) return static_cast<double>(*count);
-  if (const auto* number = std::get_if<double>(&setting)) return *number;
-  return std::nullopt;
-}
-
 Setting portable(const Experiment& experiment, const Setting& setting) {
   namespace fs = std::filesystem;
   const auto* text = std::get_if<std::string>(&setting);
@@ -54,6 +48,7 @@ Setting portable(const Experiment& experiment, const Setting& setting) {
 Grid::Grid(const Experiment& experiment) : places(experiment.rows.size()) {
   for (const std::string& key : experiment.axes) axes.push_back(read_axis(experiment, key, places));
   for (size_t leader = 0; leader < axes.size(); ++leader) {
+    if (experiment.tuning && axes[leader].key == experiment.tuning->axis) tuned_axis = leader;
     for (size_t other = 0; other < axes.size(); ++other) {
       if (other == leader || settles(places, leader, other)) axes[leader].followers.push_back(other);
     }

@@ -20,8 +20,6 @@ struct GridAxis {
   std::vector<size_t> followers;
 };
 
-std::optional<double> number_in(const Setting& setting);
-
 /// A path becomes relative to the experiment's file, so that a report can be shared.
 Setting portable(const Experiment& experiment, const Setting& setting);
 
@@ -35,6 +33,7 @@ struct Grid {
   std::string describe(const Place& place) const;
 
   std::vector<GridAxis> axes;
+  std::optional<size_t> tuned_axis;
   std::vector<Place> places;
 };
 

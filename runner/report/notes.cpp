@@ -13,7 +13,9 @@ constexpr int64_t kManyComparisons = 5;
 
 void warn_of_states(Summary& summary) {
   std::map<RunState, int64_t> counts;
-  for (const ScoredRun& record : *summary.runs) ++counts[record.status.state];
+  for (const ScoredRun& record : *summary.runs) {
+    ++counts[record.is_search && record.status.state == RunState::kDiverged ? RunState::kDone : record.status.state];
+  }
   std::vector<std::string> parts;
   for (const auto& [state, count] : counts) {
     if (state != RunState::kDone) parts.push_back(fmt::format("{} {}", with_commas(count), memgrid::to_string(state)));
@@ -73,7 +75,8 @@ void explain_intervals(Summary& summary) {
                     "more. The intervals are not widened.",
                     with_commas(tested)));
   } else {
-    summary.notes.emplace_back("'unresolved' means that the 95 % Student interval holds zero.");
+    summary.notes.push_back(fmt::format("'unresolved' means that the 95 % {} interval holds zero.",
+                                        summary.experiment.seed_rule ? "Stein" : "Student"));
     if (tested >= kManyComparisons) {
       summary.notes.push_back(
           fmt::format("Each of these {} intervals has a 5 % chance of showing an effect that is not there; 'report "
@@ -88,6 +91,29 @@ void explain_intervals(Summary& summary) {
                   "times in five.{}",
                   spread, with_commas(seeds_to_resolve(options.resolve, spread)), options.resolve,
                   leaves_out ? " Rows with a blow-up or an outlier are left out of it." : ""));
+}
+
+void explain_decisions(Summary& summary) {
+  const Experiment& experiment = summary.experiment;
+  const auto count = [&](Decision::Kind kind) {
+    return std::ranges::count(experiment.decisions, kind, &Decision::kind);
+  };
+  if (count(Decision::Kind::kOpen) > 0) {
+    summary.warnings.emplace_back("The sweep has not made all its decisions, so rows or seeds are still to come.");
+  }
+  if (const int64_t short_of = count(Decision::Kind::kDoubtful) + count(Decision::Kind::kImpossible); short_of > 0) {
+    summary.warnings.push_back(
+        fmt::format("{} of the decisions fell short, and the table of decisions flags why.", short_of));
+  }
+  if (experiment.tuning) {
+    summary.notes.push_back(fmt::format("Each row stands at its own best {}, chosen on a seed that does not score it.",
+                                        experiment.tuning->axis));
+  }
+  if (experiment.seed_rule) {
+    summary.notes.push_back(fmt::format(
+        "The spread of the first {} pairs has decided the number of seeds, so Stein's interval takes that spread too.",
+        experiment.seed_rule->least));
+  }
 }
 
 }  // namespace
@@ -109,6 +135,7 @@ void annotate(Summary& summary) {
                                         options.baseline, summary.unit()));
   }
   explain_intervals(summary);
+  explain_decisions(summary);
   if (any_line([](const Line& line) { return line.verdict == Verdict::kOneSeed; })) {
     summary.notes.emplace_back(
         "One seed gives no interval: it cannot show how much of a difference is chance. Add seeds.");

@@ -90,7 +90,12 @@ Json run_record(const Summary& summary, const ScoredRun& record) {
   object["status"] = memgrid::to_string(record.status.state);
   object["score"] = or_null(record.score);
   object["cause"] = record.status.cause;
+  object["purpose"] = memgrid::to_string(row.purpose);
   return object;
+}
+
+Json decision_record(const Summary& /*summary*/, const Decision& decision) {
+  return {{"for", decision.subject}, {"state", memgrid::to_string(decision.kind)}, {"decision", decision.text}};
 }
 
 template <class Items, class Convert>
@@ -158,6 +163,7 @@ std::string as_json(const Summary& summary) {
                     {"rows", array_of(summary, summary.lines, record_of)},
                     {"compute_fits", array_of(summary, summary.compute_fits, compute_fit_record)},
                     {"table_size_fits", array_of(summary, summary.size_fits, size_fit_record)},
+                    {"decisions", array_of(summary, summary.experiment.decisions, decision_record)},
                     {"runs", array_of(summary, *summary.runs, run_record)}};
   return report.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

@@ -8,14 +8,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "sweep/planner/student.hpp"
+
 namespace memgrid::report {
 namespace {
 
 namespace math = boost::math;
 using InDouble = math::policies::policy<math::policies::promote_double<false>>;
 using Student = math::students_t_distribution<double, InDouble>;
-
-double critical_t(double freedom) { return quantile(Student(freedom), 1 - kSignificance / 2); }
 
 double power_of(double pairs, double effect) {
   const math::non_central_t_distribution<double, InDouble> statistic(pairs - 1, effect * std::sqrt(pairs));
@@ -41,19 +41,19 @@ PowerLaw law_with_exponent(const std::vector<Observation>& points, double expone
 
 }  // namespace
 
-std::optional<Estimate> estimate(const std::vector<double>& sample) {
+std::optional<Estimate> estimate(const std::vector<double>& sample, int64_t first_stage) {
   if (sample.empty()) return std::nullopt;
   const auto count = static_cast<double>(sample.size());
   Estimate result{std::ssize(sample), std::accumulate(sample.begin(), sample.end(), 0.0) / count};
   if (sample.size() == 1) return result;
-  double squares = 0;
-  for (const double value : sample) squares += (value - result.mean) * (value - result.mean);
-  result.deviation = std::sqrt(squares / (count - 1));
-  const double error = *result.deviation / std::sqrt(count);
-  const double reach = critical_t(count - 1) * error;
+  result.deviation = sample_deviation(sample);
+  const std::span<const double> spread_from = std::span(sample).first(first_stage < 2 ? sample.size() : first_stage);
+  const auto freedom = static_cast<double>(spread_from.size() - 1);
+  const double error = sample_deviation(spread_from) / std::sqrt(count);
+  const double reach = critical_t(freedom) * error;
   result.interval = {result.mean - reach, result.mean + reach};
   if (error > 0) {
-    result.p = 2 * cdf(complement(Student(count - 1), std::abs(result.mean) / error));
+    result.p = 2 * cdf(complement(Student(freedom), std::abs(result.mean) / error));
   } else {
     result.p = result.mean == 0 ? 1 : 0;
   }

@@ -17,6 +17,7 @@ void record_runs(Summary& summary, std::vector<RunStatus> statuses) {
   std::vector<ScoredRun> records;
   for (const Run& run : summary.experiment.runs) {
     ScoredRun& record = records.emplace_back(ScoredRun{&run, std::move(statuses.at(records.size()))});
+    record.is_search = summary.experiment.rows[run.row].purpose != Purpose::kCompare;
     const std::optional<RunResult>& result = record.status.result;
     if (!result) continue;
     record.score = summary.per_byte ? *result->nats_per_byte : result->nats_per_token;
@@ -41,20 +42,25 @@ void score_line(Line& line) {
   if (line.score) line.seconds /= static_cast<double>(scores.size());
 }
 
-std::vector<Line> gather_lines(const Summary& summary) {
+void gather_lines(Summary& summary) {
   std::unordered_map<std::string_view, const ScoredRun*> by_id;
   for (const ScoredRun& record : *summary.runs) by_id[record.run->id] = &record;
-  std::vector<Line> lines;
   for (size_t i = 0; i < summary.experiment.rows.size(); ++i) {
     const Row& row = summary.experiment.rows[i];
     const Place& point = summary.grid.places[i];
+    if (row.purpose != Purpose::kCompare) {
+      summary.searched.push_back({variant_label(row), point, point, {{row.seed, by_id.at(row.run_id)}}});
+      continue;
+    }
+    std::vector<Line>& lines = summary.all_points;
     if (lines.empty() || lines.back().variant != row.variant || lines.back().point != point) {
       lines.push_back({row.variant, point, point});
+      if (summary.grid.tuned_axis) lines.back().place[*summary.grid.tuned_axis] = kAbsent;
     }
     lines.back().runs[row.seed] = by_id.at(row.run_id);
   }
-  std::ranges::for_each(lines, score_line);
-  return lines;
+  std::ranges::for_each(summary.all_points, score_line);
+  std::ranges::for_each(summary.searched, score_line);
 }
 
 void add_fixed_scores(Summary& summary) {
@@ -112,7 +118,7 @@ Summary summarise(const Experiment& experiment, std::vector<RunStatus> statuses,
   }
   Summary summary{experiment, std::move(options), Grid(experiment)};
   record_runs(summary, std::move(statuses));
-  summary.all_points = gather_lines(summary);
+  gather_lines(summary);
   find_far_seeds(summary.all_points);
   choose_best(summary);
   add_fixed_scores(summary);

@@ -35,6 +35,7 @@ struct ScoredRun {
   const Run* run = nullptr;
   RunStatus status;
   std::optional<double> score;
+  bool is_search = false;  ///< It may then diverge or blow up, and spoils no row.
 };
 
 using RunsBySeed = std::map<int64_t, const ScoredRun*>;
@@ -54,7 +55,7 @@ struct ComputeGain {
 struct Line {
   std::string variant;
   Place point;
-  Place place;  ///< The point without the axes of --best-over. Lines are matched and grouped by it.
+  Place place;  ///< The point without a tuned axis and those of --best-over. Lines are matched and grouped by it.
   RunsBySeed runs;
   const RunResult* result = nullptr;  ///< Of any one scored seed, for what the seed does not change.
   std::string validation;             ///< The fingerprint; empty until a run is scored.
@@ -105,6 +106,7 @@ struct Summary {
   std::vector<std::string> validations;  ///< The fingerprints met.
   std::vector<Line> lines;               ///< As shown: chosen, filtered and sorted.
   std::vector<Line> all_points;          ///< Filtered, but not narrowed by --best-over.
+  std::vector<Line> searched;            ///< The values that a tuned axis was tried at, each with its one seed.
   std::vector<ComputeFit> compute_fits;
   std::vector<SizeFit> size_fits;
   std::vector<std::string> warnings;
@@ -114,6 +116,8 @@ struct Summary {
   /// "table memory.rows=65536".
   std::string label(const std::string& variant, const Place& place) const;
   std::string label(const Line& line) const { return label(line.variant, line.point); }
+  /// Whether the seed is one of those whose spread has decided how many there are.
+  bool is_first_stage(int64_t seed) const { return experiment.seed_rule && seed <= experiment.seed_rule->least; }
   /// Counted from 1.
   int64_t validation_number(const std::string& fingerprint) const;
 };

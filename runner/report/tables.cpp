@@ -149,7 +149,7 @@ Table size_fits_table(const Summary& summary) {
 
 Cells run_cells(const Summary& summary, const ScoredRun& record) {
   const Row& row = summary.experiment.rows[record.run->row];
-  Cells cells = place_cells(summary, row.variant, summary.grid.places[record.run->row]);
+  Cells cells = place_cells(summary, variant_label(row), summary.grid.places[record.run->row]);
   append(cells, {{std::to_string(row.seed)},
                  {record.run->id},
                  {std::string(memgrid::to_string(record.status.state))},
@@ -160,14 +160,24 @@ Cells run_cells(const Summary& summary, const ScoredRun& record) {
 Table troubles_table(const Summary& summary) {
   Table table{"Failed, diverged and stale runs", {place_header(summary, {"seed", "id", "status", "cause"})}};
   const auto is_doubtful = [](const ScoredRun& record) {
-    return record.status.state == RunState::kDone && !record.status.cause.empty();
+    return !record.is_search && record.status.state == RunState::kDone && !record.status.cause.empty();
   };
   for (const ScoredRun& record : *summary.runs) {
     const RunState state = record.status.state;
-    if (state == RunState::kFailed || state == RunState::kDiverged || state == RunState::kStale || is_doubtful(record))
+    const bool spoils_a_row = state == RunState::kDiverged && !record.is_search;
+    if (state == RunState::kFailed || spoils_a_row || state == RunState::kStale || is_doubtful(record))
       table.rows.push_back(run_cells(summary, record));
   }
   if (std::ranges::any_of(*summary.runs, is_doubtful)) table.title = "Failed, diverged, stale and doubtful runs";
+  return table;
+}
+
+Table decisions_table(const Summary& summary) {
+  Table table{"Decisions", {{{"for"}, {"flags"}, {"decision"}}}};
+  for (const auto& [kind, subject, text] : summary.experiment.decisions) {
+    table.rows.push_back(
+        {{subject}, {kind == Decision::Kind::kMade ? "" : std::string(memgrid::to_string(kind))}, {text}});
+  }
   return table;
 }
 
@@ -198,9 +208,11 @@ bool Table::is_numeric(size_t column) const {
 
 std::vector<Table> tables_of(const Summary& summary) {
   std::vector<Table> tables{without_empty_columns(scores_table(summary))};
-  for (const auto make : {gains_table, compute_fits_table, size_fits_table, troubles_table}) {
+  for (const auto make : {gains_table, compute_fits_table, size_fits_table, decisions_table, troubles_table}) {
     if (Table table = make(summary); table.rows.size() > 1) tables.push_back(without_empty_columns(std::move(table)));
   }
+  // Until a search has a winner, there are decisions and no scores.
+  if (summary.lines.empty() && !summary.experiment.decisions.empty()) tables.erase(tables.begin());
   return tables;
 }
 

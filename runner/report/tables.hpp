@@ -13,7 +13,8 @@ struct Table {
   bool is_numeric(size_t column) const;
 };
 
-/// The scores and differences, then those of the gains in compute, the fits and the troubled runs that there are.
+/// The scores and differences, then those of the gains in compute, the fits, the decisions and the troubled runs that
+/// there are.
 std::vector<Table> tables_of(const Summary& summary);
 
 /// The settings that all runs share, and each run with its status and its other settings.

@@ -8,12 +8,14 @@
 
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "sweep/input/adaptive_keys.hpp"
 #include "sweep/input/baselines.hpp"
 #include "sweep/input/budget_keys.hpp"
 #include "sweep/input/cells.hpp"
 #include "sweep/run_id.hpp"
 #include "sweep/selection.hpp"
 #include "train/rate_schedule.hpp"
+#include "train/run_plan.hpp"
 
 namespace memgrid {
 namespace {
@@ -98,12 +100,28 @@ class RowMaker {
       throw Error(locate_error(experiment_, run, error));
     }
     const std::string identity = run_identity(registry_, *cell.schema, cell.settings, *run.corpus);
-    for (const int64_t seed : seeds_) {
+    const auto add_row = [&](int64_t seed, Purpose purpose) {
       run.id = run_id(identity, seed);
       run.spec.seed = seed;
       run.row = experiment_.rows.size();
-      experiment_.rows.push_back({cell.variant, cell.point, seed, run.id});
+      experiment_.rows.push_back({cell.variant, cell.point, seed, run.id, "", purpose});
       if (ids_.insert(run.id).second) experiment_.runs.push_back(run);
+    };
+    if (experiment_.tuning && cell.point.contains(experiment_.tuning->axis)) {
+      add_row(experiment_.options.count("tune.seed"), cell.is_trial ? Purpose::kTrial : Purpose::kSearch);
+    }
+    if (cell.is_trial) return;
+    for (const int64_t seed : seeds_) add_row(seed, Purpose::kCompare);
+  }
+
+  /// A trial that is mostly warm-up would say little of the rate that follows.
+  bool is_fair_trial(const GridCell& cell) {
+    try {
+      const int64_t steps = plan_run({1, cell.settings}, registry_, *corpus_of(cell.settings), DeviceKind::kCpu).steps;
+      const int64_t warmup = warmup_steps(cell.settings, steps);
+      return warmup + std::max(warmup, cooldown_steps(cell.settings, steps)) <= steps;
+    } catch (const Error&) {
+      return false;  // It is under one step, or the full run has the same fault and will report it.
     }
   }
 
@@ -141,8 +159,9 @@ Experiment load_experiment(const fs::path& file, const std::vector<std::string>&
   Experiment experiment{.file = file, .name = file.stem(), .options = resolve_options(declaration)};
   if (experiment.name == "." || experiment.name == "..")
     throw Error("an experiment cannot be called " + experiment.name);
-  check_size(declaration, experiment);
   add_plugin_folders(declaration, registry);
+  read_adaptive_keys(declaration, registry, experiment);
+  check_size(declaration, experiment);
   imply_budget_plugins(declaration, registry);
   experiment.plugin_folders = registry.further_folders();
   for (const DeclaredVariant& variant : declaration.variants) experiment.variants.push_back(variant.name);
@@ -152,9 +171,12 @@ Experiment load_experiment(const fs::path& file, const std::vector<std::string>&
   experiment.baseline = choose_baseline(declaration, experiment);
 
   RowMaker rows(experiment, registry);
-  for (const GridCell& cell : make_cells(declaration, registry, experiment.notes)) rows.add(cell);
+  const auto is_fair = [&](const GridCell& trial) { return rows.is_fair_trial(trial); };
+  for (const GridCell& cell : with_trials(make_cells(declaration, registry, experiment.notes), experiment, is_fair)) {
+    rows.add(cell);
+  }
   exclude_rows(experiment, declaration);
-  pair_with_baseline(experiment);
+  if (!experiment.is_adaptive()) pair_with_baseline(experiment);
   note_twins(experiment);
   return experiment;
 }

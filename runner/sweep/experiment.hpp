@@ -21,6 +21,11 @@ struct Run {
   std::shared_ptr<const Origins> origins;  ///< Null in a snapshot.
 };
 
+/// A tuned value is found by a search, whose first runs may be trials at a share of the budget. Neither is compared.
+enum class Purpose { kCompare, kSearch, kTrial };
+/// "compare", "search" or "trial".
+std::string_view to_string(Purpose purpose);
+
 /// One variant at one point of the grid, with one seed. Several rows may name the same run.
 struct Row {
   std::string variant;
@@ -28,7 +33,31 @@ struct Row {
   int64_t seed = 1;
   std::string run_id;
   std::string baseline_id;  ///< Its own run's id in a row of the baseline. Empty where there is no such run.
+  Purpose purpose = Purpose::kCompare;
 };
+
+/// Seeds from 1 up are added to a comparison until its interval is narrow.
+struct SeedRule {
+  int64_t least = 0;
+  int64_t most = 0;
+  double half_width = 0;
+};
+
+struct TuningRule {
+  std::string axis;
+  Range given;        ///< The file's least and greatest values. The rows go further.
+  double margin = 0;  ///< By which a value may trail the best and still be tried at the next budget.
+};
+
+/// What the planner has made of some results.
+struct Decision {
+  enum class Kind { kMade, kOpen, kDoubtful, kImpossible };
+  Kind kind = Kind::kMade;
+  std::string subject;
+  std::string text;
+};
+/// "made", "open", "doubtful" or "impossible".
+std::string_view to_string(Decision::Kind kind);
 
 /// An experiment file, expanded and checked.
 struct Experiment {
@@ -42,6 +71,13 @@ struct Experiment {
   std::vector<std::string> notes;     ///< Dropped keys and the like, one line each.
   Settings options;                   ///< The keys that belong to no run: "keep", "slurm.time" and so on.
   std::vector<std::filesystem::path> plugin_folders;
+
+  // With either rule, the rows are all that the sweep might want, until wanted_part() narrows them.
+  std::optional<SeedRule> seed_rule;
+  std::optional<TuningRule> tuning;
+  std::vector<Decision> decisions;  ///< Of wanted_part().
+
+  bool is_adaptive() const { return seed_rule || tuning; }
 };
 
 /// Reads a file and its parents, applies the KEY=VALUE words of --set, opens the data and expands the grid.
@@ -59,6 +95,10 @@ Experiment load_snapshot(const std::filesystem::path& file, Registry& registry);
 
 /// "memory.rows=65536 model.ffn=relu", in the order of the axes.
 std::string describe_point(const Experiment& experiment, const Row& row);
+/// "table", or "table (trial)".
+std::string variant_label(const Row& row);
+/// "table memory.rows=65536".
+std::string describe_configuration(const Experiment& experiment, const Row& row);
 /// "table memory.rows=65536 seed=1".
 std::string describe_row(const Experiment& experiment, const Row& row);
 /// As to_string, but text has no quotes.

@@ -94,12 +94,12 @@ Forecast forecast(const std::vector<PlannedRun>& runs, const std::vector<RunStat
     const Demand demand = demand_of(plan, machine.kind, machine.threads);
     int64_t& at_once = copies[{demand.device_bytes, demand.host_bytes}];
     if (at_once == 0) at_once = copies_that_fit(machine, demand);
-    const double share_done = statuses[i].progress ? static_cast<double>(statuses[i].progress->step) / plan.steps : 0;
-    result.run_seconds[i] = runs[i].flops() * (1 - share_done) / pace.flops;
+    const int64_t step = statuses[i].progress ? statuses[i].progress->step : runs[i].trunk.expected_step;
+    result.run_seconds[i] = runs[i].flops_after(std::min(step, plan.steps)) / pace.flops;
     result.seconds += result.run_seconds[i] / at_once;
     result.at_once = std::max(result.at_once, at_once);
     result.runs_left += 1;
-    result.without_weights += runs[i].keep == "results" ? 1 : 0;
+    result.without_weights += runs[i].keep == "results" && !runs[i].is_search ? 1 : 0;
     result.kept_bytes += kMetricsLineBytes * plan.steps + (runs[i].keep != "results" ? plan.weights_bytes : 0) +
                          (runs[i].keep == "checkpoint" ? plan.checkpoint_bytes : 0);
     device_bytes.push_back(demand.device_bytes);
@@ -128,7 +128,7 @@ std::vector<std::string> disk_warnings(const Experiment& experiment, const Forec
         "Note: past {} the weights are not kept, which affects {} of the runs; keep = \"weights\" keeps all.",
         short_bytes(kAutoKeepBytes), with_commas(forecast.without_weights)));
   }
-  const double needed = forecast.kept_bytes + forecast.checkpoint_bytes;
+  const double needed = forecast.kept_bytes + forecast.checkpoint_bytes + forecast.trunk_bytes;
   if (needed > forecast.free_bytes) {
     lines.push_back(fmt::format("Warning: the runs may need {} of disk, and {} is free.", short_bytes(needed),
                                 short_bytes(forecast.free_bytes)));

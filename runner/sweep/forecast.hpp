@@ -16,11 +16,12 @@ struct Forecast {
   double host_bytes = 0;
   double kept_bytes = 0;        ///< On disk for good.
   double checkpoint_bytes = 0;  ///< On disk while runs are under way.
+  double trunk_bytes = 0;
   double free_bytes = 0;
   int64_t without_weights = 0;  ///< The runs that keep only their results.
 };
 
-/// `statuses` are those of `runs`. The machine has been shared out.
+/// `statuses` are those of `runs`. The machine has been shared out. A run on a trunk starts at its expected step.
 Forecast forecast(const std::vector<PlannedRun>& runs, const std::vector<RunStatus>& statuses, const Machine& machine,
                   const Store& store);
 

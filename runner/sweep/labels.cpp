@@ -2,6 +2,8 @@
 
 #include "sweep/experiment.hpp"
 
+#include <array>
+
 namespace memgrid {
 
 std::string plain_text(const Setting& setting) {
@@ -18,9 +20,25 @@ std::string describe_point(const Experiment& experiment, const Row& row) {
   return fmt::format("{}", fmt::join(parts, " "));
 }
 
-std::string describe_row(const Experiment& experiment, const Row& row) {
+std::string variant_label(const Row& row) { return row.variant + (row.purpose == Purpose::kTrial ? " (trial)" : ""); }
+
+std::string describe_configuration(const Experiment& experiment, const Row& row) {
   const std::string point = describe_point(experiment, row);
-  return fmt::format("{} {}{}seed={}", row.variant, point, point.empty() ? "" : " ", row.seed);
+  return variant_label(row) + (point.empty() ? "" : " ") + point;
+}
+
+std::string describe_row(const Experiment& experiment, const Row& row) {
+  return fmt::format("{} seed={}", describe_configuration(experiment, row), row.seed);
+}
+
+std::string_view to_string(Purpose purpose) {
+  constexpr std::array kNames{"compare", "search", "trial"};
+  return kNames.at(static_cast<size_t>(purpose));
+}
+
+std::string_view to_string(Decision::Kind kind) {
+  constexpr std::array kNames{"made", "open", "doubtful", "impossible"};
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 }  // namespace memgrid

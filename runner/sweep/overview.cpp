@@ -4,14 +4,13 @@
 
 #include <algorithm>
 
+#include "train/budget.hpp"
+
 namespace memgrid {
 namespace {
 
 /// Runs differ in length mostly by their budgets.
-double size_of_run(const Run& run) {
-  const Settings& settings = run.spec.settings;
-  return settings.text("budget.plugin") == "flops" ? settings.number("budget.flops") : 1;
-}
+double size_of_run(const Run& run) { return budget_size(run.spec.settings).value_or(1); }
 
 std::optional<double> whole_seconds(const RunStatus& status) {
   if (status.result) return status.result->seconds;

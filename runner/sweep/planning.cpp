@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "support/text.hpp"
+#include "sweep/run_id.hpp"
 #include "sweep/schedule/machine.hpp"
 #include "train/budget.hpp"
 #include "train/rate_schedule.hpp"
@@ -18,12 +19,9 @@ namespace {
 
 /// Runs with the same key have the same plan.
 std::string plan_key(const Settings& settings) {
-  static const std::set<std::string_view> kRates{"train.lr",       "train.schedule", "train.warmup",
-                                                 "train.cooldown", "train.final_lr", "train.clip"};
   std::string key;
   for (const auto& [name, value] : settings.values()) {
-    const bool of_group = name.starts_with("optim.") && (name.ends_with(".lr_scale") || name.ends_with(".decay"));
-    if (of_group || kRates.contains(name)) continue;
+    if (is_rate(name)) continue;
     const auto* real = std::get_if<double>(&value);
     key += real != nullptr ? fmt::format("{}", *real) : plain_text(value);
     key += '\0';
@@ -71,18 +69,58 @@ void attempt_all(std::vector<Attempt>& attempts, const Experiment& experiment, c
   work();
 }
 
+/// Of the values of a tuned axis only the winner is compared, so its rivals take no room.
 void resolve_keep(const Experiment& experiment, std::vector<PlannedRun>& planned) {
   const std::string& keep = experiment.options.text("keep");
   int64_t room = kAutoKeepBytes;
+  std::set<std::string> with_room;
   for (const size_t index : starting_order(experiment)) {
     PlannedRun& run = planned[index];
+    Row row = experiment.rows[run.run->row];
+    if (experiment.tuning) row.point.erase(experiment.tuning->axis);
+    const std::string place = experiment.tuning ? describe_row(experiment, row) : row.run_id;
     const bool fits = run.plan.weights_bytes <= room || planned.size() == 1;
-    run.keep = keep != "auto" ? keep : fits ? "weights" : "results";
-    if (fits) room -= run.plan.weights_bytes;
+    run.is_search = row.purpose != Purpose::kCompare;
+    if (!run.is_search && fits && with_room.insert(place).second) room -= run.plan.weights_bytes;
+    run.keep = keep != "auto" ? keep : with_room.contains(place) ? "weights" : "results";
+  }
+}
+
+/// The id that a run would have without the keys that act only after its trunk.
+std::string trunk_id(const Run& run, const Registry& registry) {
+  Schema schema = run_schema(registry, run.spec.settings.values());
+  std::erase_if(schema, [](const Option& option) {
+    return option.name.starts_with("budget.") || option.name == "train.cooldown";
+  });
+  return run_id("trunk\n" + run_identity(registry, schema, run.spec.settings, *run.corpus), run.spec.seed);
+}
+
+void find_trunks(const Experiment& experiment, const Registry& registry, std::vector<PlannedRun>& planned) {
+  const std::string& kept = experiment.options.text("trunks");
+  if (kept == "none") return;
+  for (PlannedRun& run : planned) {
+    run.trunk_steps = trunk_steps(run.run->spec.settings, run.plan.steps);
+    if (run.trunk_steps > 0) run.trunk = {.id = trunk_id(*run.run, registry), .keeps_all = kept == "all"};
   }
 }
 
 }  // namespace
+
+bool is_rate(const std::string& key) {
+  static const std::set<std::string_view> kRates{"train.lr",       "train.schedule", "train.warmup",
+                                                 "train.cooldown", "train.final_lr", "train.clip"};
+  return kRates.contains(key) || (key.starts_with("optim.") && (key.ends_with(".lr_scale") || key.ends_with(".decay")));
+}
+
+bool has_trunks(const std::vector<PlannedRun>& runs) {
+  return std::ranges::any_of(runs, [](const PlannedRun& run) { return !run.trunk.id.empty(); });
+}
+
+std::unordered_map<std::string_view, size_t> index_by_id(const std::vector<PlannedRun>& runs) {
+  std::unordered_map<std::string_view, size_t> index;
+  for (size_t i = 0; i < runs.size(); ++i) index[runs[i].run->id] = i;
+  return index;
+}
 
 std::vector<PlannedRun> plan_runs(const Experiment& experiment, const Registry& registry, DeviceKind device) {
   std::map<std::string, size_t> known;
@@ -108,6 +146,7 @@ std::vector<PlannedRun> plan_runs(const Experiment& experiment, const Registry& 
     planned.push_back({&experiment.runs[i], attempt.plan});
   }
   resolve_keep(experiment, planned);
+  find_trunks(experiment, registry, planned);
   return planned;
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "sweep/experiment.hpp"
 #include "train/run_plan.hpp"
+#include "train/trunk.hpp"
 
 namespace memgrid {
 
@@ -12,9 +15,21 @@ struct PlannedRun {
   const Run* run = nullptr;
   RunPlan plan;
   std::string keep;  ///< With "auto" resolved.
+  bool is_search = false;
+  Trunk trunk;
+  int64_t trunk_steps = 0;  ///< Those that it shares with longer runs.
 
-  double flops() const { return static_cast<double>(plan.steps) * static_cast<double>(plan.flops_per_step); }
+  double flops() const { return flops_after(0); }
+  double flops_after(int64_t step) const {
+    return static_cast<double>(plan.steps - step) * static_cast<double>(plan.flops_per_step);
+  }
 };
+
+bool has_trunks(const std::vector<PlannedRun>& runs);
+std::unordered_map<std::string_view, size_t> index_by_id(const std::vector<PlannedRun>& runs);
+
+/// Whether a key changes only the numbers that a step works with, and not the work.
+bool is_rate(const std::string& key);
 
 /// One for each of the experiment's runs, in their order. An Error names the file, line and key of settings that
 /// cannot go together.

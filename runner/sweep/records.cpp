@@ -37,6 +37,7 @@ void add_result(Json& json, const RunResult& result) {
   json["blow_up"] = result.blow_up;
   if (!result.logged.empty()) json["logged"] = json_of(result.logged);
   json["changed_on_resuming"] = result.changed_on_resuming;
+  json["branched_at"] = result.branched_at;
 }
 
 RunResult result_of(const Json& json) {
@@ -67,7 +68,8 @@ RunResult result_of(const Json& json) {
           .weights_hash = json.value("weights_hash", ""),
           .blow_up = json.value("blow_up", ""),
           .logged = logged_from_json(json.value("logged", Json::object())),
-          .changed_on_resuming = json.value("changed_on_resuming", std::vector<std::string>())};
+          .changed_on_resuming = json.value("changed_on_resuming", std::vector<std::string>()),
+          .branched_at = json.value("branched_at", int64_t{0})};
 }
 
 /// In a store a folder's name is its run's id. A copy of the folder that lies elsewhere may have any name.
@@ -113,6 +115,10 @@ void write_stored_run(const fs::path& folder, const StoredRun& run) {
   json["keep"] = run.keep;
   json["threads"] = run.threads;
   json["tokenizer_hash"] = run.tokenizer_hash;
+  if (run.spec.step_seconds > 0) json["step_seconds"] = run.spec.step_seconds;
+  if (const Trunk& trunk = run.trunk; !trunk.id.empty()) {
+    json["trunk"] = {{"id", trunk.id}, {"expected_step", trunk.expected_step}, {"keeps_all", trunk.keeps_all}};
+  }
   write_document(folder / run_files::kSettings, std::move(json));
 }
 
@@ -123,12 +129,15 @@ StoredRun read_stored_run(const fs::path& folder) {
   StoredRun run;
   read_own_document(folder / run_files::kSettings, [&](const Json& json) {
     json.at("id").get_to(run.id);
-    run.spec = {json.at("seed"), settings_of(json.at("settings"))};
+    run.spec = {json.at("seed"), settings_of(json.at("settings")), json.value("step_seconds", 0.0)};
     json.at("plugin_folders").get_to(run.plugin_folders);
     json.at("plugin_hashes").get_to(run.plugin_hashes);
     json.at("keep").get_to(run.keep);
     json.at("threads").get_to(run.threads);
     run.tokenizer_hash = json.value("tokenizer_hash", "");
+    if (const auto trunk = json.find("trunk"); trunk != json.end()) {
+      run.trunk = {trunk->at("id"), trunk->at("expected_step"), trunk->at("keeps_all")};
+    }
   });
   return run;
 }

@@ -7,6 +7,7 @@
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "sweep/input/cells.hpp"
+#include "train/budget.hpp"
 
 namespace memgrid {
 namespace {
@@ -49,7 +50,9 @@ std::string run_identity(const Registry& registry, const Schema& schema, const S
     if (!is_implied(*plugin)) lines.push_back(fmt::format("plugin {} {}", plugin->name, plugin->version));
   }
   for (const Option& option : schema) {
-    if (!option.affects_result || option.name == "data.path") continue;
+    // Where the tables lie changes how many steps fit in a time.
+    const bool sets_the_pace = option.name == "memory.storage" && budget_needs_timing(settings);
+    if (!(option.affects_result || sets_the_pace) || option.name == "data.path") continue;
     const Setting& value = settings.values().at(option.name);
     if (value == option.fallback && !option.is_required) continue;
     lines.push_back(fmt::format("set {} {}", option.name, spell_for_id(option, value)));

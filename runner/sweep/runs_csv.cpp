@@ -48,6 +48,7 @@ std::string runs_csv(const Experiment& experiment, const std::vector<RunStatus>&
                             "device",         "precision"};
   std::string csv = fmt::format("id,variant,seed,status,{},baseline_id,also,cause", fmt::join(result_names, ","));
   for (const std::string& axis : experiment.axes) csv += ',' + csv_text(axis);
+  if (experiment.tuning) csv += ",purpose";
   const auto also = further_rows(experiment);
   for (size_t i = 0; i < experiment.runs.size(); ++i) {
     const Row& row = experiment.rows[experiment.runs[i].row];
@@ -59,6 +60,7 @@ std::string runs_csv(const Experiment& experiment, const std::vector<RunStatus>&
     for (const std::string& axis : experiment.axes) {
       csv += ',' + (row.point.contains(axis) ? csv_setting(row.point.at(axis)) : "");
     }
+    if (experiment.tuning) csv += fmt::format(",{}", to_string(row.purpose));
   }
   return csv + '\n';
 }

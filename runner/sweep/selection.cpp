@@ -90,20 +90,36 @@ std::vector<Condition> conditions_of(const Experiment& experiment, const std::ve
   return conditions_of(experiment, changes);
 }
 
-void keep_rows(Experiment& experiment, const std::function<bool(const Row&, const Settings&)>& wanted) {
+std::unordered_map<std::string, size_t> places_of_runs(const Experiment& experiment) {
   std::unordered_map<std::string, size_t> places;
   for (size_t i = 0; i < experiment.runs.size(); ++i) places[experiment.runs[i].id] = i;
-  std::erase_if(experiment.rows,
-                [&](const Row& row) { return !wanted(row, experiment.runs[places.at(row.run_id)].spec.settings); });
-  std::vector<Run> runs;
-  for (size_t row = 0; row < experiment.rows.size(); ++row) {
-    const auto place = places.extract(experiment.rows[row].run_id);
-    if (place) runs.emplace_back(std::move(experiment.runs[place.mapped()])).row = row;
-  }
-  experiment.runs = std::move(runs);
+  return places;
+}
+
+void keep_rows(Experiment& experiment, const std::function<bool(const Row&, const Settings&)>& wanted) {
+  const auto places = places_of_runs(experiment);
+  std::vector<bool> marks;
+  marks.reserve(experiment.rows.size());
+  for (const Row& row : experiment.rows)
+    marks.push_back(wanted(row, experiment.runs[places.at(row.run_id)].spec.settings));
+  keep_marked_rows(experiment, marks);
 }
 
 }  // namespace
+
+void keep_marked_rows(Experiment& experiment, const std::vector<bool>& marks) {
+  auto places = places_of_runs(experiment);
+  std::vector<Row> rows;
+  std::vector<Run> runs;
+  for (size_t i = 0; i < marks.size(); ++i) {
+    if (!marks[i]) continue;
+    const auto place = places.extract(experiment.rows[i].run_id);
+    if (place) runs.emplace_back(std::move(experiment.runs[place.mapped()])).row = rows.size();
+    rows.push_back(std::move(experiment.rows[i]));
+  }
+  experiment.rows = std::move(rows);
+  experiment.runs = std::move(runs);
+}
 
 void select_rows(Experiment& experiment, const std::vector<std::string>& only, const std::vector<std::string>& skip) {
   if (only.empty() && skip.empty()) return;

@@ -13,6 +13,9 @@ void select_rows(Experiment& experiment, const std::vector<std::string>& only, c
 /// that its child has replaced.
 void exclude_rows(Experiment& experiment, const Declaration& declaration);
 
+/// Keeps the rows that are marked, and their runs.
+void keep_marked_rows(Experiment& experiment, const std::vector<bool>& marks);
+
 /// Keeps the rows of these runs.
 void keep_runs(Experiment& experiment, const std::vector<std::string>& ids);
 

@@ -60,6 +60,9 @@ void write_submission(const Submission& submission) {
   json["rerun"] = submission.rerun;
   json["tasks"] = submission.tasks;
   json["keep"] = nlohmann::json(submission.keep);
+  json["branch_steps"] = submission.branch_steps;
+  if (const auto& round = submission.next_round)
+    json["next_round"] = {{"selected", round->selected}, {"sent", round->sent}};
   make_folders(submission.folder);
   write_document(submission.folder / kSubmissionFile, std::move(json));
 }
@@ -73,6 +76,11 @@ Submission read_submission(const fs::path& folder) {
     json.at("rerun").get_to(submission.rerun);
     json.at("tasks").get_to(submission.tasks);
     json.at("keep").get_to(submission.keep);
+    if (json.contains("branch_steps")) json.at("branch_steps").get_to(submission.branch_steps);
+    if (const auto round = json.find("next_round"); round != json.end()) {
+      round->at("selected").get_to(submission.next_round.emplace().selected);
+      round->at("sent").get_to(submission.next_round->sent);
+    }
   });
   return submission;
 }
@@ -141,7 +149,7 @@ bool Slurm::partition_has_gpus() const {
   return partition_.empty() && has_default ? in_default : in_any;
 }
 
-std::set<std::string> Slurm::runs_in_queue(const Store& store) const {
+std::map<std::string, std::string> Slurm::runs_in_queue(const Store& store) const {
   std::map<std::string, fs::path> folders;
   for (const std::string& name : store.experiment_names()) {
     std::error_code absent;
@@ -151,18 +159,19 @@ std::set<std::string> Slurm::runs_in_queue(const Store& store) const {
   }
   // Jobs are known by name, which exists before sbatch is called, so a kill just after it loses track of none.
   // Without --states it lists every job that has not ended, also in such states as REQUEUE_HOLD.
-  std::istringstream queue(ask({"squeue", "--all", "--noheader", "--array", "--format=%K %j"}));
+  std::istringstream queue(ask({"squeue", "--all", "--noheader", "--array", "--format=%K %F %j"}));
   std::map<std::string, Submission> submissions;
-  std::set<std::string> ids;
-  for (std::string index, name; queue >> index && std::getline(queue, name);) {
+  std::map<std::string, std::string> jobs;
+  for (std::string index, job, name; queue >> index >> job && std::getline(queue, name);) {
     const std::string token = name.substr(name.rfind('-') + 1);
     if (!folders.contains(token)) continue;
     if (!submissions.contains(token)) submissions[token] = read_submission(folders[token]);
     const auto& tasks = submissions[token].tasks;
     const size_t task = std::strtoull(index.c_str(), nullptr, 10);
-    if (task < tasks.size()) ids.insert(tasks[task].begin(), tasks[task].end());
+    if (task >= tasks.size()) continue;
+    for (const std::string& id : tasks[task]) jobs[id] = job;
   }
-  return ids;
+  return jobs;
 }
 
 std::set<std::string> Slurm::overruled_variables(const Submission& submission, const BatchJob& job) const {

@@ -7,6 +7,12 @@
 
 namespace memgrid {
 
+/// What a job that trains nothing needs in order to submit a sweep's next round.
+struct NextRound {
+  std::vector<std::string> selected;  ///< The runs that --only and --skip left.
+  std::set<std::string> sent;  ///< No round submits these again, so a task that fails or is cancelled ends there.
+};
+
 /// One job array: which runs each of its tasks trains, and how.
 struct Submission {
   std::filesystem::path folder;  ///< Holds the snapshot, the script and the logs. Its name ends the job's name.
@@ -16,6 +22,9 @@ struct Submission {
   bool rerun = false;
   std::vector<std::vector<std::string>> tasks;  ///< Run ids.
   std::map<std::string, std::string> keep;      ///< By run id.
+  std::map<std::string, int64_t> branch_steps;  ///< By run id: where a shorter run will have left its trunk.
+  std::set<std::string> after;                  ///< The jobs that must end first.
+  std::optional<NextRound> next_round;
 };
 
 inline constexpr const char* kSubmittedExperiment = "experiment.json";
@@ -40,8 +49,9 @@ class Slurm {
   int64_t most_array_tasks() const;
   /// Asks about the partition that the job would get: the file's, SBATCH_PARTITION, or else the default.
   bool partition_has_gpus() const;
-  /// The runs of this store's tasks that are pending or running, whichever experiment submitted them.
-  std::set<std::string> runs_in_queue(const Store& store) const;
+  /// The runs of this store's tasks that are pending or running, whichever experiment submitted them, each with
+  /// the id of its job.
+  std::map<std::string, std::string> runs_in_queue(const Store& store) const;
   /// The variables that submit() keeps from sbatch.
   std::set<std::string> overruled_variables(const Submission& submission, const BatchJob& job) const;
   /// Returns the job's id.

@@ -196,6 +196,16 @@ BatchJob batch_job(const Submission& submission, const Experiment& experiment, i
                 {"nodes", "1"},
                 {"ntasks", "1"}}};
   std::ranges::copy(resource_flags(submission, slurm, host_bytes), std::back_inserter(job.flags));
+  if (!submission.after.empty()) {
+    // Not afterok: a run whose trunk is missing trains it itself, and a round must go on past a value that diverged.
+    const std::string after = fmt::format("afterany:{}", fmt::join(submission.after, ":"));
+    const auto sites = std::ranges::find(job.flags, "dependency", &SbatchFlag::name);
+    if (sites == job.flags.end()) {
+      job.flags.push_back({"dependency", after});
+    } else {
+      sites->value += ',' + after;
+    }
+  }
   job.flags.insert(job.flags.end(), {{"requeue", ""},
                                      {"signal", fmt::format("B:USR1@{}", slurm.count("warning_seconds"))},
                                      {"output", "task-%a.log"},

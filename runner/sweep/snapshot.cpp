@@ -39,6 +39,9 @@ void read_rows_and_runs(const Json& json, Experiment& experiment) {
     first_rows.emplace(row.at("id"), experiment.rows.size());
     experiment.rows.push_back({row.at("variant"), settings_of(row.at("point")).values(), row.at("seed"), row.at("id"),
                                row.at("baseline_id")});
+    for (const Purpose purpose : {Purpose::kSearch, Purpose::kTrial}) {
+      if (row.value("purpose", "") == to_string(purpose)) experiment.rows.back().purpose = purpose;
+    }
   }
   const Settings common = settings_of(json.at("settings"));
   for (const Json& stored : json.at("runs")) {
@@ -47,6 +50,25 @@ void read_rows_and_runs(const Json& json, Experiment& experiment) {
     run.spec.seed = experiment.rows[run.row].seed;
     const Settings own = settings_of(stored.at("settings"));
     for (const auto& [key, value] : own.values()) run.spec.settings.set(key, value);
+  }
+}
+
+void add_rules(Json& json, const Experiment& experiment) {
+  if (const auto& rule = experiment.seed_rule) {
+    json["seed_rule"] = {{"min", rule->least}, {"max", rule->most}, {"half_width", rule->half_width}};
+  }
+  if (const auto& rule = experiment.tuning) {
+    json["tuning"] = {
+        {"axis", rule->axis}, {"least", rule->given.least}, {"most", rule->given.most}, {"margin", rule->margin}};
+  }
+}
+
+void read_rules(const Json& json, Experiment& experiment) {
+  if (const auto rule = json.find("seed_rule"); rule != json.end()) {
+    experiment.seed_rule = SeedRule{rule->at("min"), rule->at("max"), rule->at("half_width")};
+  }
+  if (const auto rule = json.find("tuning"); rule != json.end()) {
+    experiment.tuning = TuningRule{rule->at("axis"), {rule->at("least"), rule->at("most")}, rule->at("margin")};
   }
 }
 
@@ -64,6 +86,7 @@ void save_snapshot(const Experiment& experiment, const fs::path& file) {
   json["notes"] = experiment.notes;
   json["options"] = json_of(experiment.options);
   json["plugin_folders"] = experiment.plugin_folders;
+  add_rules(json, experiment);
   json["settings"] = json_of(Settings(common));
   json["runs"] = json_of_runs(experiment, common);
   Json& rows = json["rows"] = Json::array();
@@ -73,6 +96,7 @@ void save_snapshot(const Experiment& experiment, const fs::path& file) {
                     {"point", json_of(Settings(row.point))},
                     {"seed", row.seed},
                     {"baseline_id", row.baseline_id}});
+    if (row.purpose != Purpose::kCompare) rows.back()["purpose"] = to_string(row.purpose);
   }
   make_folders(fs::absolute(file).parent_path());
   write_document(file, std::move(json), -1);
@@ -90,6 +114,7 @@ Experiment load_snapshot(const fs::path& file, Registry& registry) {
     json.at("plugin_folders").get_to(experiment.plugin_folders);
     const Settings options = settings_of(json.at("options"));
     for (const auto& [key, value] : options.values()) experiment.options.set(key, value);
+    read_rules(json, experiment);
     read_rows_and_runs(json, experiment);
   });
   for (const fs::path& folder : experiment.plugin_folders) {

@@ -9,6 +9,7 @@
 #include "train/logged.hpp"
 #include "train/numerics.hpp"
 #include "train/run_plan.hpp"
+#include "train/trunk.hpp"
 
 namespace memgrid {
 
@@ -58,6 +59,7 @@ struct RunResult {
   std::string blow_up;                           ///< How it blew up, if it did.
   Logged logged;                                 ///< The means over the last tenth of the run.
   std::vector<std::string> changed_on_resuming;  ///< Such as "threads (1, 2)".
+  int64_t branched_at = 0;  ///< The steps that it took from its trunk. `flops` and `seconds` include them.
 };
 
 /// The device's kind with the libraries, instructions and kernels that decide its rounding: "cpu vectors=avx2 …".
@@ -89,6 +91,7 @@ struct StoredRun {
   std::string keep;     ///< "checkpoint", "weights" or "results".
   int64_t threads = 0;  ///< 0 on a GPU.
   std::string tokenizer_hash;
+  Trunk trunk;
 };
 
 /// Throws an Error where the folder holds no run, another run's settings, or a newer format.
@@ -101,6 +104,8 @@ class Store {
 
   const std::filesystem::path& root() const { return root_; }
   std::filesystem::path run_folder(const std::string& id) const { return root_ / "runs" / id; }
+  std::filesystem::path trunk_folder(const std::string& id) const { return root_ / "trunks" / id; }
+  std::filesystem::path timings_folder() const { return root_ / "timings"; }
   /// Holds runs.csv, the tables and the snapshot.
   std::filesystem::path experiment_folder(const std::string& name) const { return root_ / name; }
   std::filesystem::path snapshot_file(const std::string& name) const { return root_ / name / "experiment.json"; }

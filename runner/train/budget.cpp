@@ -12,6 +12,13 @@ bool leaves_open(const Settings& settings, std::string_view key, const Setting& 
 
 }  // namespace
 
+std::string budget_key(const Settings& settings) { return "budget." + settings.text("budget.plugin"); }
+
+std::optional<double> budget_size(const Settings& settings) {
+  const auto found = settings.values().find(budget_key(settings));
+  return found == settings.values().end() ? std::nullopt : as_number(found->second);
+}
+
 bool budget_needs_timing(const Settings& settings) { return leaves_open(settings, "budget.step_seconds", 0.0); }
 
 bool awaits_timing(const RunSpec& spec) { return budget_needs_timing(spec.settings) && spec.step_seconds == 0; }

@@ -4,6 +4,10 @@
 
 namespace memgrid {
 
+/// The key that bears the name of the budget's plugin, such as "budget.flops", and its value if that is a number.
+std::string budget_key(const Settings& settings);
+std::optional<double> budget_size(const Settings& settings);
+
 /// Whether the run's length depends on how long its steps take: its budget leaves the option `step_seconds` at 0.
 bool budget_needs_timing(const Settings& settings);
 

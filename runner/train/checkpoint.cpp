@@ -18,9 +18,9 @@ void remove_partial_files(const fs::path& folder) {
   }
 }
 
-/// Throws unless the whole file is sound, so that a damaged one never touches the store.
-void verify(const fs::path& path, const std::function<void()>& on_progress) {
-  const SafetensorsFile file(path);
+}  // namespace
+
+void verify_checkpoint(const SafetensorsFile& file, const std::function<void()>& on_progress) {
   read_model_record(file);
   for (const char* key : {"checksum", "step"}) file.metadata(key);
   for (const auto& [name, entry] : file.entries()) file.read(name, [&](std::string_view /*piece*/) { on_progress(); });
@@ -37,8 +37,6 @@ Provenance provenance_in(const SafetensorsFile& file) {
   return {{"numerics", {std::to_string(kUnrecordedNumerics)}}};
 }
 
-}  // namespace
-
 bool was_written_by(const SafetensorsFile& file, const std::string& run_id, const RunSpec& spec) {
   if (file.find_metadata(kRunKey) != nullptr) return file.metadata(kRunKey) == run_id;
   if (file.find_metadata("edited_from") != nullptr) return false;
@@ -49,16 +47,30 @@ bool was_written_by(const SafetensorsFile& file, const std::string& run_id, cons
          });
 }
 
-std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, ModelFileContents contents,
-                                   const RunProgress& progress) {
+void fill_checkpoint(File& file, Trainer& trainer, ModelFileContents contents, const RunProgress& progress) {
   contents.with_state = true;
   contents.blobs["metrics"] = progress.metrics;
   contents.metadata["step"] = std::to_string(progress.step);
   contents.metadata["seconds"] = fmt::format("{}", progress.seconds);
   contents.metadata["provenance"] = Json(progress.provenance).dump();
+  if (progress.branched_at > 0) contents.metadata["branched_at"] = std::to_string(progress.branched_at);
+  write_model_file(file, trainer.model(), trainer.store(), contents);
+}
+
+RunProgress load_checkpoint(const SafetensorsFile& file, Trainer& trainer) {
+  load_model_file(file, trainer.model(), trainer.store());
+  const std::string* branched_at = file.find_metadata("branched_at");
+  RunProgress progress{std::stoll(file.metadata("step")), std::stod(file.metadata("seconds")), file.read("metrics"),
+                       provenance_in(file), branched_at == nullptr ? 0 : std::stoll(*branched_at)};
+  trainer.continue_from(progress.step);
+  return progress;
+}
+
+std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, ModelFileContents contents,
+                                   const RunProgress& progress) {
   const fs::path newest = folder / run_files::kCheckpoint;
   auto file = std::make_unique<AtomicFile>(newest);
-  write_model_file(*file, trainer.model(), trainer.store(), contents);
+  fill_checkpoint(*file, trainer, std::move(contents), progress);
   return std::async(std::launch::async, [file = std::move(file), newest] {
     file->sync();
     if (fs::exists(newest)) fs::rename(newest, newest.parent_path() / run_files::kOlderCheckpoint);
@@ -66,15 +78,15 @@ std::future<void> write_checkpoint(const fs::path& folder, Trainer& trainer, Mod
   });
 }
 
-RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
-                            const std::function<bool(const SafetensorsFile&)>& is_ours,
-                            const std::function<void(const std::string&)>& warn,
-                            const std::function<void()>& on_progress) {
+std::optional<RunProgress> resume(const fs::path& folder, Trainer& trainer,
+                                  const std::function<bool(const SafetensorsFile&)>& is_ours,
+                                  const std::function<void(const std::string&)>& warn,
+                                  const std::function<void()>& on_progress) {
   remove_partial_files(folder);
   for (const fs::path& path : {folder / run_files::kCheckpoint, folder / run_files::kOlderCheckpoint}) {
     if (!fs::exists(path)) continue;
     try {
-      verify(path, on_progress);
+      verify_checkpoint(SafetensorsFile(path), on_progress);
       if (!is_ours(SafetensorsFile(path))) throw DamagedFile(path.string() + " belongs to another run");
     } catch (const DamagedFile& error) {
       const bool has_older =
@@ -83,15 +95,9 @@ RunProgress resume_or_start(const fs::path& folder, Trainer& trainer,
       fs::remove(path);
       continue;
     }
-    const SafetensorsFile file(path);
-    load_model_file(file, trainer.model(), trainer.store());
-    RunProgress progress{std::stoll(file.metadata("step")), std::stod(file.metadata("seconds")), file.read("metrics"),
-                         provenance_in(file)};
-    trainer.continue_from(progress.step);
-    return progress;
+    return load_checkpoint(SafetensorsFile(path), trainer);
   }
-  trainer.initialise();
-  return {};
+  return std::nullopt;
 }
 
 }  // namespace memgrid

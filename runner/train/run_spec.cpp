@@ -31,6 +31,12 @@ void add_group_options(Schema& schema, const std::string& group, double lr_scale
 
 }  // namespace
 
+std::optional<double> as_number(const Setting& setting) {
+  if (const auto* count = std::get_if<int64_t>(&setting)) return static_cast<double>(*count);
+  if (const auto* number = std::get_if<double>(&setting)) return *number;
+  return std::nullopt;
+}
+
 std::optional<std::string> further_memory_of(std::string_view key) {
   constexpr std::string_view kPrefix = "memories.";
   const size_t end =

@@ -18,6 +18,9 @@ struct RunSpec {
 
 inline constexpr const char* kDefaultBackbone = "transformer";
 
+/// Nothing for a flag, a text or a list.
+std::optional<double> as_number(const Setting& setting);
+
 /// A section whose key "plugin" names a plugin. That plugin's options are further keys of the section.
 struct PluginSection {
   std::string name;

@@ -8,6 +8,7 @@
 #include "support/hash.hpp"
 #include "support/stopwatch.hpp"
 #include "train/blow_up.hpp"
+#include "train/branching.hpp"
 #include "train/checkpoint.hpp"
 #include "train/evaluation.hpp"
 #include "train/metrics.hpp"
@@ -50,12 +51,7 @@ class Training {
         trainer_(spec, registry, corpus, device),
         evaluator_(trainer_.model(), trainer_.store(), trainer_.execution()),
         progress_{.steps = trainer_.plan().steps},
-        start_(resume_or_start(
-            folder, trainer_,
-            [&](const SafetensorsFile& file) {
-              return was_written_by(file, control.run_id, lasting_part(spec, registry));
-            },
-            control.on_warning, [this] { show_life(); })),
+        start_(take_up(registry)),
         metrics_(folder, start_.metrics, trainer_.plan().flops_per_step),
         checkpointed_step_(start_.step) {
     progress_.step = start_.step;
@@ -70,8 +66,18 @@ class Training {
   }
 
  private:
+  RunProgress take_up(const Registry& registry) {
+    const auto is_ours = [&](const SafetensorsFile& file) {
+      return was_written_by(file, control_.run_id, lasting_part(spec_, registry));
+    };
+    const auto on_progress = [this] { show_life(); };
+    std::optional<RunProgress> own = resume(folder_, trainer_, is_ours, control_.on_warning, on_progress);
+    return own ? std::move(*own) : branch_or_start(spec_.settings, trainer_, control_, on_progress);
+  }
+
   TrainingOutcome take_steps() {
     const int64_t steps = trainer_.plan().steps;
+    const int64_t trunk_end = control_.trunk.id.empty() ? 0 : trunk_steps(spec_.settings, steps);
     stepping_ = since_checkpoint_ = {};
     while (trainer_.steps_taken() < steps) {
       trainer_.step();
@@ -79,9 +85,11 @@ class Training {
       const bool stops = control_.should_stop();
       const bool saves = step < steps && since_checkpoint_.seconds() >= checkpoint_interval();
       const bool evaluates = is_curve_point(spec_.settings, step, steps);
-      if (!trainer_.should_collect() && !stops && !saves && !evaluates && step < steps) continue;
+      const bool branches = step == trunk_end;
+      if (!trainer_.should_collect() && !stops && !saves && !evaluates && !branches && step < steps) continue;
       if (!record_steps()) return outcome(End::kDiverged);
       if (evaluates) add_curve_point(step);
+      if (branches) save_trunk();
       if (stops || saves) save_checkpoint();
       if (stops) return outcome(End::kStopped);
     }
@@ -100,7 +108,8 @@ class Training {
             .step = progress_.step,
             .plan = trainer_.plan(),
             .seconds = seconds(),
-            .provenance = start_.provenance};
+            .provenance = start_.provenance,
+            .branched_at = start_.branched_at};
   }
 
   /// Returns false at a step that is not finite.
@@ -139,13 +148,23 @@ class Training {
     if (saving_.valid()) saving_.get();
   }
 
+  RunProgress progress_so_far() const {
+    return {progress_.step, seconds(), metrics_.text(), start_.provenance, start_.branched_at};
+  }
+
+  /// The run's own next checkpoint waits for this one, so no kill leaves the run beyond a trunk that it never saved.
+  void save_trunk() {
+    control_.check_inputs();
+    await_checkpoint();
+    saving_ = extend_trunk(trainer_, control_, file_contents(), progress_so_far());
+  }
+
   void save_checkpoint() {
     if (checkpointed_step_ == progress_.step) return;
     control_.check_inputs();
     const Stopwatch writing;
     await_checkpoint();
-    saving_ = write_checkpoint(folder_, trainer_, file_contents(),
-                               {progress_.step, seconds(), metrics_.text(), start_.provenance});
+    saving_ = write_checkpoint(folder_, trainer_, file_contents(), progress_so_far());
     checkpointed_step_ = progress_.step;
     checkpoint_seconds_ = writing.seconds();
     since_checkpoint_ = {};

@@ -8,6 +8,7 @@
 
 #include "train/logged.hpp"
 #include "train/run_plan.hpp"
+#include "train/trunk.hpp"
 
 namespace memgrid {
 
@@ -51,6 +52,8 @@ struct TrainingControl {
   std::function<void()> on_scored = [] {};
   bool keep_weights = true;
   bool keep_checkpoint = false;  ///< Whether a finished run ends with a checkpoint of its last step.
+  Trunk trunk;
+  std::filesystem::path trunk_folder;
 };
 
 struct TrainingOutcome {
@@ -62,13 +65,15 @@ struct TrainingOutcome {
   std::optional<double> nats_per_byte;
   double seconds = 0;  ///< Including the work before any interruption.
   Provenance provenance;
+  int64_t branched_at = 0;   ///< The steps that it took from its trunk.
   std::string metrics_hash;  ///< When done.
   std::string blow_up;       ///< How a run that is done blew up, if it did.
   Logged logged;             ///< When done: the means over the last tenth of the run.
 };
 
-/// Trains a run in its folder, from the newest sound checkpoint there, or else from the start. The caller holds the
-/// folder's lock, records the outcome, and only then removes the checkpoints. Throws DiskFull, OutOfMemory or Error.
+/// Trains a run in its folder, from the newest sound checkpoint there, or else from its trunk or the start. The caller
+/// holds the folder's lock, records the outcome, and only then removes the checkpoints. Throws DiskFull, OutOfMemory or
+/// Error.
 TrainingOutcome train(const RunSpec& spec, const Registry& registry, const Corpus& corpus, Device& device,
                       const std::filesystem::path& folder, const TrainingControl& control);
 

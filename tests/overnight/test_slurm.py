@@ -1,5 +1,6 @@
 """`submit`, against a real controller and node on loopback."""
 
+import json
 import os
 import re
 import shlex
@@ -141,3 +142,21 @@ def test_a_gpu_is_asked_for_only_in_its_partition_and_mem_can_be_left_out(night,
     assert re.search(r"TresPerNode=\S*gpu", slurm("scontrol", "show", "job", job))
     slurm("scancel", job)
     wait_for_empty_queue(night)
+
+
+def test_trunks_and_later_rounds_wait_in_the_queue(night, cluster):
+    night.write(
+        "keep = 'results'\nseeds = { min = 2, max = 3, half_width = 1e-6 }\n"
+        "[variants]\nnone.memory.plugin = 'none'\ntable = {}\n"
+        "[grid]\ntrain.schedule = ['wsd']\nbudget.flops = [3e8, 6e8]"
+    )
+    expected = night.undisturbed()
+    scripts = night.call("submit", "--dry-run").stdout
+    assert re.findall(r"--dependency=(\S+)", scripts) == ["afterany:JOB1", "afterany:JOB1:JOB2"]
+    night.brake.touch()
+    assert night.call("submit").stdout.count("Submitted job") == 3
+    assert "Submitted" not in night.call("submit").stdout
+    night.brake.unlink()
+    wait_for_empty_queue(night)
+    assert night.outcome() == expected
+    assert sum(json.loads(file.read_text())["branched_at"] > 0 for file in night.files("result.json")) == 6

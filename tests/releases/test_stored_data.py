@@ -74,7 +74,7 @@ def test_a_queued_task_is_known_in_the_queue_and_trains(program, sample):
         file.write_text(file.read_text().replace("/tmp/sample", str(sample)))
     script = (folder / "job.sh").read_text()
     name = script.split("--job-name=")[1].split()[0]
-    program.mock("squeue", f"0 {name}")
+    program.mock("squeue", f"0 7 {name}")
     assert "1 already queued" in program.output("submit", "sample.toml", "--results", "submitted", "--device", "cpu")
 
     command = script.splitlines()[-1].replace("/tmp/sample", str(sample)).replace('"$SLURM_ARRAY_TASK_ID"', "0")

@@ -77,7 +77,7 @@ struct SimulatedSweep {
   }
 };
 
-inline double value_of(const Row& row, const std::string& key) { return report::number_in(row.point.at(key)).value(); }
+inline double value_of(const Row& row, const std::string& key) { return as_number(row.point.at(key)).value(); }
 
 inline std::vector<Setting> counts_up_to(int64_t last) {
   std::vector<Setting> values;

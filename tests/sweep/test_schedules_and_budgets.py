@@ -12,7 +12,7 @@ def test_each_schedule_gives_its_rates(memgrid, write, tmp_path):
         TINY + "budget.steps = 20\ntrain.lr = 0.01\ntrain.final_lr = 0.2\ntrain.cooldown = 0.25\ntrain.warmup = 0.2\n"
         "grid.train.schedule = ['cosine', 'wsd', 'linear', 'constant']"
     )
-    memgrid("run", file, "--device", "cpu", cwd=tmp_path)
+    memgrid("run", file, "--device", "cpu", "--threads", 1, cwd=tmp_path)
     after_warm_up = {
         "cosine": [0.6 + 0.4 * math.cos(math.pi * i / 16) for i in range(1, 17)],
         "wsd": [1] * 11 + [0.8, 0.6, 0.4, 0.2, 0],
@@ -32,6 +32,7 @@ def test_a_budget_key_selects_its_plugin(plan):
 
     assert steps("budget.steps = 7") == [7]
     assert steps(f"budget.tokens = {8 * TOKENS_PER_STEP - 1}") == [7]
+    assert steps("budget = { seconds = 0.7, step_seconds = 0.1 }") == [7]
     assert steps("budget.flops = 1e12", "--set", "budget.steps=7") == [7]
     assert steps("grid.budget.steps = [7, 8]") == [7, 8]
     assert steps("budget.steps = 7\n[variants]\na = {}\nb.budget.tokens = 640") == [7, 10]
@@ -57,4 +58,6 @@ def test_tokens_per_parameter_leave_the_tables_out(plan):
 def test_a_warm_up_longer_than_the_run_gets_a_warning(memgrid, write, tmp_path, text, warned):
     file = write(TINY + "budget.steps = 10\n" + text)
     for command in ("plan", "run"):
-        assert ("Warning: the warm-up" in memgrid(command, file, "--device", "cpu", cwd=tmp_path).stdout) == warned
+        assert (
+            "Warning: the warm-up" in memgrid(command, file, "--device", "cpu", "--threads", 1, cwd=tmp_path).stdout
+        ) == warned

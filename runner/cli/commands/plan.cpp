@@ -1,21 +1,23 @@
 #include <fmt/format.h>
 
 #include "cli/gpu_steps.hpp"
+#include "cli/outlook.hpp"
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/records.hpp"
 #include "sweep/runs_csv.hpp"
+#include "sweep/selection.hpp"
 
 namespace memgrid::plan_cli {
 
 struct Plan {
   const Experiment& experiment;
   Machine machine;
-  std::vector<PlannedRun> runs;
-  std::vector<RunStatus> statuses;
-  Forecast forecast;
+  const std::vector<PlannedRun>& runs;
+  const std::vector<RunStatus>& statuses;
+  const Forecast& forecast;
 };
 
 /// A cluster's runs are planned where there is no GPU, so one is assumed where it is asked for and absent.
@@ -27,7 +29,8 @@ DeviceChoice device_to_plan_for(const std::string& request) {
 void print_json(const Plan& plan) {
   const auto also = further_rows(plan.experiment);
   for (size_t i = 0; i < plan.runs.size(); ++i) {
-    const auto& [run, cost, keep] = plan.runs[i];
+    const Run* run = plan.runs[i].run;
+    const RunPlan& cost = plan.runs[i].plan;
     const Row& row = plan.experiment.rows[run->row];
     const Demand demand = demand_of(cost, plan.machine.kind);
     const Json object{{"id", run->id},
@@ -52,7 +55,9 @@ void print_json(const Plan& plan) {
                       {"host_bytes", demand.host_bytes},
                       {"weights_bytes", cost.weights_bytes},
                       {"checkpoint_bytes", cost.checkpoint_bytes},
-                      {"keep", keep},
+                      {"keep", plan.runs[i].keep},
+                      {"purpose", to_string(row.purpose)},
+                      {"branches_at", plan.runs[i].trunk.expected_step},
                       {"seconds_left", plan.forecast.run_seconds[i]}};
     fmt::print("{}{}", i == 0 ? "[" : ", ", object.dump());
   }
@@ -70,7 +75,7 @@ std::string table_of(const Plan& plan) {
     const Demand demand = demand_of(cost, plan.machine.kind);
     const ParameterCounts& counts = cost.parameters;
     const auto share = [&](int64_t part) { return fmt::format("{:.0f}%", 100.0 * part / counts.total); };
-    auto& line = table.emplace_back(std::vector{row.run_id, row.variant});
+    auto& line = table.emplace_back(std::vector{row.run_id, variant_label(row)});
     for (const std::string& axis : plan.experiment.axes) {
       line.push_back(row.point.contains(axis) ? plain_text(row.point.at(axis)) : "");
     }
@@ -86,7 +91,8 @@ std::string table_of(const Plan& plan) {
 
 void print_forecast(const Plan& plan, const std::string& device) {
   const Forecast& forecast = plan.forecast;
-  fmt::print("\n{}, {} to train.\n", counted(std::ssize(plan.runs), "run"), with_commas(forecast.runs_left));
+  fmt::print("\n{}{}, {} to train.\n", counted(std::ssize(plan.runs), "run"),
+             plan.experiment.is_adaptive() ? " so far" : "", with_commas(forecast.runs_left));
   if (forecast.runs_left == 0) return;
   fmt::print("Device  {}\n", printable(device));
   fmt::print("Time    about {}: {}\n        from {}\n", short_duration(forecast.seconds),
@@ -125,16 +131,19 @@ void print_warnings(const Plan& plan, std::FILE* stream) {
 
 int run(const Arguments& arguments) {
   Registry registry(arguments.plugin_folders());
-  const Experiment experiment =
-      selected_part(load_experiment(arguments.operands()[0], arguments.texts("set"), registry), arguments);
+  Experiment experiment = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
   const Store store(arguments.text("results"));
   const DeviceChoice device = device_to_plan_for(arguments.text("device"));
-  Plan plan{.experiment = experiment, .runs = plan_runs(experiment, registry, device.kind)};
-  plan.machine =
-      share_out(with_recorded_sharing(machine_of(device.kind, device.devices, arguments), arguments), plan.runs);
-  plan.statuses = statuses_of(experiment, store, registry);
-  plan.forecast = forecast(plan.runs, plan.statuses, plan.machine, store);
-
+  use_recorded_timings(experiment, store, registry, device.kind, device.devices[0].name);
+  // Only decisions need the rows that are not selected, and a copy of a large grid is dear.
+  const std::optional<Experiment> adaptive = experiment.is_adaptive() ? std::optional(experiment) : std::nullopt;
+  select_rows(experiment, arguments.texts("only"), arguments.texts("skip"));
+  const Experiment& whole = adaptive ? *adaptive : experiment;
+  std::vector<PlannedRun> runs = plan_runs(experiment, registry, device.kind);
+  const Machine machine = share_among_first(
+      with_recorded_sharing(machine_of(device.kind, device.devices, arguments), arguments), whole, runs);
+  const Outlook outlook(whole, experiment, std::move(runs), store, registry, machine, false);
+  const Plan plan{outlook.experiment(), machine, outlook.runs, outlook.statuses, outlook.forecast};
   if (arguments.has("json")) {
     print_json(plan);
   } else {
@@ -143,7 +152,9 @@ int run(const Arguments& arguments) {
     if (device.kind == DeviceKind::kCpu) recommend_bf16(plan);
   }
   std::FILE* remarks = arguments.has("json") ? stderr : stdout;
-  print_notes(experiment, remarks);
+  for (const std::string& line : outlook.cost_lines()) fmt::print(remarks, "{}\n", line);
+  fmt::print(remarks, "{}", decision_lines(plan.experiment));
+  print_notes(plan.experiment, remarks);
   print_warnings(plan, remarks);
   return 0;
 }

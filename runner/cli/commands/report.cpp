@@ -8,6 +8,7 @@
 #include "cli/sweep_steps.hpp"
 #include "ngrams/count_model.hpp"
 #include "support/files.hpp"
+#include "sweep/agenda.hpp"
 #include "sweep/experiment_folder.hpp"
 
 namespace memgrid {
@@ -74,9 +75,10 @@ int run(const Arguments& arguments) {
   Registry registry(arguments.plugin_folders());
   options.registry = &registry;
   Experiment whole = open_experiment(arguments, registry);
+  const Store store = store_of(arguments);
+  whole = decided_part(std::move(whole), store, registry);
   const size_t all_runs = whole.runs.size();
   const Experiment experiment = selected_part(std::move(whole), arguments);
-  const Store store = store_of(arguments);
   if (arguments.has("count-model")) options.fixed_scores = count_models_of(experiment);
   auto summary = report::summarise(experiment, report::read_statuses(experiment, store, registry), std::move(options));
   if (experiment.runs.size() < all_runs) {

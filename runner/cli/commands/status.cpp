@@ -3,6 +3,7 @@
 #include "cli/sweep_steps.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
+#include "sweep/agenda.hpp"
 #include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/overview.hpp"
@@ -29,7 +30,8 @@ std::vector<Survey> surveys_of(const Arguments& arguments, const Store& store, s
     Registry registry(arguments.plugin_folders());
     Experiment experiment = load_experiment(arguments.operands()[0], arguments.texts("set"), registry);
     choose_experiment_folder(experiment, store);
-    surveys.push_back(survey_of(selected_part(std::move(experiment), arguments), store, registry));
+    surveys.push_back(
+        survey_of(selected_part(decided_part(std::move(experiment), store, registry), arguments), store, registry));
     return surveys;
   }
   for (const char* flag : {"set", "only", "skip"}) {
@@ -38,7 +40,8 @@ std::vector<Survey> surveys_of(const Arguments& arguments, const Store& store, s
   for (const std::string& name : store.experiment_names()) {
     Registry registry(arguments.plugin_folders());
     try {
-      surveys.push_back(survey_of(load_snapshot(store.snapshot_file(name), registry), store, registry));
+      Experiment experiment = load_snapshot(store.snapshot_file(name), registry);
+      surveys.push_back(survey_of(decided_part(std::move(experiment), store, registry), store, registry));
     } catch (const Error& error) {
       unreadable.emplace_back(error.what());
     }
@@ -67,6 +70,7 @@ Json object_of(const Survey& survey, size_t index, const Store& store) {
           {"nats_per_byte", result && result->nats_per_byte ? Json(*result->nats_per_byte) : Json()},
           {"seconds_left", seconds ? Json(*seconds) : Json()},
           {"cause", cause.empty() ? Json() : Json(cause)},
+          {"purpose", to_string(row.purpose)},
           {"folder", store.run_folder(row.run_id)}};
 }
 
@@ -115,8 +119,8 @@ void print_text(const Survey& survey, const Store& store) {
                                ? fmt::format("; about {} left, at {} at a time", short_duration(*survey.left.seconds),
                                              counted(survey.left.at_once, "run"))
                                : "";
-  fmt::print("{}\n{}{}: {}{}.\n", text_table(table), causes, printable(survey.experiment.name),
-             count_states(survey.statuses), left);
+  fmt::print("{}\n{}{}{}: {}{}.\n", text_table(table), causes, decision_lines(survey.experiment),
+             printable(survey.experiment.name), count_states(survey.statuses), left);
 }
 
 int run(const Arguments& arguments) {

@@ -12,6 +12,7 @@ Command worker_command() {
           .flags = {device_flag(),
                     {"supervisor", "PID", "the process to end with"},
                     {"smoke", "", "take a few steps"},
+                    {"timing", "", "time them"},
                     {"pinned", "HASH:FD:FILE", "a plugin's build", "", true},
                     {"library", "HASH:FD:FILE", "the build of one of memgrid's libraries", "", true}},
           .run = [](const Arguments& arguments) -> int {
@@ -23,7 +24,7 @@ Command worker_command() {
             return run_worker({arguments.operands()[0],
                                arguments.text("device") == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu,
                                arguments.count("supervisor", {.least = 1}), arguments.has("smoke"), pinned("pinned"),
-                               pinned("library")});
+                               pinned("library"), arguments.has("timing")});
           }};
 }
 

@@ -28,9 +28,9 @@ SeededPoint projected(const Row& row, const AxisKeys& keys) {
 /// Rows have only a few different sets of axes, so an index for each set keeps the pairing linear.
 class BaselineIndex {
  public:
-  explicit BaselineIndex(const Experiment& experiment) {
-    for (const Row& row : experiment.rows) {
-      if (row.variant == experiment.baseline) groups_[keys_of_point(row)].push_back(&row);
+  BaselineIndex(const std::vector<Row>& rows, const std::string& baseline) {
+    for (const Row& row : rows) {
+      if (row.variant == baseline) groups_[keys_of_point(row)].push_back(&row);
     }
   }
 
@@ -57,19 +57,29 @@ class BaselineIndex {
 }  // namespace
 
 void pair_with_baseline(Experiment& experiment) {
-  BaselineIndex index(experiment);
+  const std::vector<std::optional<size_t>> baselines = find_baselines(experiment, experiment.rows, experiment.notes);
+  for (size_t i = 0; i < baselines.size(); ++i) {
+    if (baselines[i]) experiment.rows[i].baseline_id = experiment.rows[*baselines[i]].run_id;
+  }
+}
+
+std::vector<std::optional<size_t>> find_baselines(const Experiment& experiment, const std::vector<Row>& rows,
+                                                  std::vector<std::string>& notes) {
+  BaselineIndex index(rows, experiment.baseline);
+  std::vector<std::optional<size_t>> baselines;
   std::set<std::string> noted;
-  for (Row& row : experiment.rows) {
+  for (const Row& row : rows) {
     const std::set<const Row*> found =
         row.variant == experiment.baseline ? std::set<const Row*>{&row} : index.matches(row);
-    if (!found.empty()) row.baseline_id = (*found.begin())->run_id;
+    baselines.push_back(found.empty() ? std::nullopt : std::optional<size_t>(*found.begin() - rows.data()));
     if (found.size() == 1 || !noted.insert(row.variant).second) continue;
-    experiment.notes.push_back(printable(
+    notes.push_back(printable(
         found.empty() ? fmt::format("{} has no run of the baseline to compare with", describe_row(experiment, row))
                       : fmt::format("the variant '{}' lacks an axis of the baseline, and is compared with its first "
                                     "point, {}",
                                     row.variant, describe_point(experiment, **found.begin()))));
   }
+  return baselines;
 }
 
 }  // namespace memgrid

@@ -12,6 +12,7 @@ struct GridCell {
   Settings settings;
   std::shared_ptr<const Origins> origins;
   std::shared_ptr<const Schema> schema;
+  bool is_trial = false;
 };
 
 /// Crosses the variants with the grid, and checks every key against the plugins that each cell selects.

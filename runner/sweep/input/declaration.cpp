@@ -84,6 +84,10 @@ bool take_option(Declaration& declaration, const Tree& leaf) {
   } else if ((leaf.key == "slurm.flags" || leaf.key == "slurm.setup") && leaf.kind == Tree::Kind::kList) {
     declaration.options[leaf.key] = as_lines(leaf);
   } else if (std::ranges::find(schema, leaf.key, &Option::name) != schema.end()) {
+    // A list of seeds and a rule for them replace each other.
+    if (leaf.key.starts_with("seeds.")) declaration.options.erase("seeds");
+    if (leaf.key == "seeds")
+      std::erase_if(declaration.options, [](const auto& one) { return one.first.starts_with("seeds."); });
     declaration.options[leaf.key] = leaf;
   } else {
     return false;
@@ -103,12 +107,20 @@ void replace_variants(Declaration& declaration, const Tree& table) {
   }
 }
 
+bool has_axis(const Declaration& declaration, const Setting& key) {
+  return std::ranges::any_of(declaration.axes,
+                             [&](const GridAxis& axis) { return Setting(axis.steps[0][0].key) == key; });
+}
+
 void replace_grid(Declaration& declaration, const Tree& table) {
+  const auto tuned = declaration.options.find("tune.axis");
+  const bool was_tuning = tuned != declaration.options.end() && has_axis(declaration, tuned->second.value);
   for (const GridAxis& axis : std::exchange(declaration.axes, {})) {
     std::ranges::copy(axis.steps, std::back_inserter(declaration.replaced));
   }
   for (const Tree& list : changes_of(table, "[grid]")) declaration.axes.push_back(axis_of(list));
   declaration.grid_layer = declaration.layers.size();
+  if (was_tuning && !has_axis(declaration, tuned->second.value)) tuned->second.value = std::string();
 }
 
 void read_layers(Declaration& declaration, const fs::path& file, std::vector<fs::path> chain);
@@ -210,6 +222,16 @@ void check_overlaps(const Declaration& declaration) {
 Schema experiment_options() {
   return {
       Option::counts("seeds", {1}, {.least = 0}, "the seeds with which every configuration runs"),
+      Option::count("seeds.min", 3, {2, 1000}, "the seeds whose spread decides how many a comparison gets"),
+      Option::count("seeds.max", 12, {2, 1000}, "the most seeds that a comparison gets"),
+      Option::number("seeds.half_width", 0.001, {1e-9, 1e3}, "that of the 95 % interval, at which no seed is added"),
+      Option::text("tune.axis", "", "the key of the grid whose best value is searched for"),
+      Option::count("tune.extend", 2, {0, 20}, "the most values that a search adds beyond each edge"),
+      Option::number("tune.margin", 0.02, {0, 1e3}, "by which a value may trail the best and not be dropped"),
+      Option::number("tune.trial", 0.25, {0, 0.9}, "the share of the smallest budget at which a search begins"),
+      Option::count("tune.seed", 0, {.least = 0}, "the search's seed, which no comparison uses"),
+      Option::choice("trunks", {"last", "all", "none"},
+                     "the checkpoints that are kept of the steps that budgets share"),
       Option::text("baseline", "", "the variant that the others are compared with"),
       Option::choice("keep", {"auto", "checkpoint", "weights", "results"}, "what a finished run retains"),
       Option::count("retries", 2, {0, 100}, "how often a run that crashes or hangs is started again"),

@@ -4,6 +4,7 @@
 #include "sweep/records.hpp"
 #include "sweep/run_id.hpp"
 #include "sweep/run_lock.hpp"
+#include "train/branching.hpp"
 #include "train/training.hpp"
 
 namespace memgrid {
@@ -52,13 +53,17 @@ Claim claim(Job& job, const Registry& registry, bool rerun) {
   int64_t& threads = job.occupant.demand.threads;
   PluginHashes hashes = plugin_hashes(registry, run.spec.settings);
   if (rerun && earlier && earlier->plugin_hashes != hashes) remove_checkpoints(job.folder);
+  RunSpec spec = run.spec;
   if (earlier && has_checkpoint(job.folder)) {
+    if (earlier->spec.step_seconds > 0) spec.step_seconds = earlier->spec.step_seconds;
     hashes = earlier->plugin_hashes;
     if (threads > 0 && earlier->threads > 0) threads = earlier->threads;
+  } else if (threads > 0 && !job.planned->trunk.id.empty()) {
+    if (const int64_t used = trunk_threads(job.trunk_folder, job.planned->trunk_steps); used > 0) threads = used;
   }
   remove_partial_files(job.folder);
-  write_stored_run(job.folder, {run.id, run.spec, registry.further_folders(), hashes, job.planned->keep, threads,
-                                job.tokenizer_hash});
+  write_stored_run(job.folder, {run.id, spec, registry.further_folders(), hashes, job.planned->keep, threads,
+                                job.tokenizer_hash, job.planned->trunk});
   job.lock = std::move(lock);
   return Claim::kTaken;
 }

@@ -13,7 +13,9 @@ struct Job {
   const Row* row = nullptr;
   std::string label;
   fs::path folder;
-  int64_t known_end = 0;       ///< When it had last ended as the sweep began. A record with another time is news.
+  fs::path trunk_folder;
+  int64_t known_end = 0;  ///< When it had last ended as the sweep began. A record with another time is news.
+  bool failed_before = false;
   std::string tokenizer_hash;  ///< As the sweep found it.
   int64_t failures = 0;
   bool had_company = false;  ///< Whether it has shared its device since it last started.
@@ -25,7 +27,7 @@ struct Job {
 enum class Claim { kTaken, kHeldElsewhere, kEndedElsewhere };
 
 /// Takes the run's lock, clears away an ending that is to be redone, and writes the settings for a worker.
-/// A run that has a checkpoint keeps the thread count that made it.
+/// A run that has a checkpoint, or a trunk, keeps the thread count that made it.
 /// With `rerun`, a checkpoint from another build of a plugin is thrown away.
 Claim claim(Job& job, const Registry& registry, bool rerun);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
@@ -27,25 +28,13 @@ std::string score_text(const RunResult& result) {
 class Supervisor {
  public:
   Supervisor(const Sweep& sweep, const StopSignals& signals)
-      : sweep_(sweep), signals_(signals), causality_(sweep.causality) {
-    // Runs that failed before go last, so that they cannot stop the sweep before the others have had their turn.
-    std::list<Job> failed_before;
-    for (const size_t index : starting_order(sweep.experiment)) {
-      const PlannedRun& planned = sweep.runs[index];
-      const RunStatus status = sweep.store.status(planned.run->id, sweep.registry);
-      if (needs_training(status, sweep.rerun)) {
-        (status.state == RunState::kFailed ? failed_before : jobs_.waiting).push_back(make_job(planned, status));
-      } else {
-        finish_tidying(sweep.store.run_folder(planned.run->id));
-      }
-    }
-    jobs_.waiting.splice(jobs_.waiting.end(), failed_before);
-  }
+      : sweep_(sweep), signals_(signals), causality_(sweep.causality), is_known_(sweep.runs.size()) {}
 
   SweepEnd run() {
     constexpr size_t kMostFaultsInARow = 3;
     std::vector<std::string> faults;
-    while (!jobs_.running.empty() || (!stopping() && !(jobs_.waiting.empty() && jobs_.elsewhere.empty()))) {
+    while (!jobs_.running.empty() ||
+           (!stopping() && (should_ask() || !jobs_.waiting.empty() || !jobs_.elsewhere.empty()))) {
       try {
         take_turn();
         for (const std::string& fault : std::exchange(faults, {})) console_.problem("warning  " + fault);
@@ -62,6 +51,43 @@ class Supervisor {
   }
 
  private:
+  bool should_ask() const { return !asked_after_ || (sweep_.ready && *asked_after_ != tally_.ended()); }
+
+  /// Takes on the runs that have become ready. One that turns out to have ended may have made others ready.
+  void ask_for_runs() {
+    while (take_on(sweep_.ready ? sweep_.ready() : starting_order(sweep_.experiment)) && sweep_.ready) {
+    }
+    asked_after_ = tally_.ended();
+  }
+
+  /// Puts each new run before the waiting ones that are less urgent. Returns whether a new one had ended.
+  bool take_on(const std::vector<size_t>& ready) {
+    std::unordered_map<const PlannedRun*, JobPlace> places;
+    for (auto job = jobs_.waiting.begin(); job != jobs_.waiting.end(); ++job) places[job->planned] = job;
+    // Runs that failed before go last, so that they cannot stop the sweep before the others have had their turn.
+    auto first_failed = jobs_.waiting.end();
+    auto next = jobs_.waiting.end();
+    bool found_ended = false;
+    for (auto index = ready.rbegin(); index != ready.rend(); ++index) {
+      const PlannedRun& planned = sweep_.runs[*index];
+      if (places.contains(&planned) && !places.at(&planned)->failed_before) next = places.at(&planned);
+      if (is_known_[*index]) continue;
+      const RunStatus status = sweep_.store.status(planned.run->id, sweep_.registry);
+      if (!needs_training(status, sweep_.rerun)) {
+        finish_tidying(sweep_.store.run_folder(planned.run->id));
+        found_ended = true;
+      } else if (status.state == RunState::kFailed) {
+        const bool was_last = next == first_failed;
+        first_failed = jobs_.waiting.insert(first_failed, make_job(planned, status));
+        if (was_last) next = first_failed;
+      } else {
+        next = jobs_.waiting.insert(next, make_job(planned, status));
+      }
+      is_known_[*index] = true;
+    }
+    return found_ended;
+  }
+
   Job make_job(const PlannedRun& planned, const RunStatus& status) {
     const Corpus& corpus = *planned.run->corpus;
     if (!tokenizer_hashes_.contains(corpus.tokenizer)) tokenizer_hashes_[corpus.tokenizer] = tokenizer_hash(corpus);
@@ -71,7 +97,9 @@ class Supervisor {
             .row = &row,
             .label = fmt::format("{} [{}]", name, row.run_id.substr(0, 8)),
             .folder = sweep_.store.run_folder(row.run_id),
+            .trunk_folder = sweep_.store.trunk_folder(planned.trunk.id),
             .known_end = status.ended_at,
+            .failed_before = status.state == RunState::kFailed,
             .tokenizer_hash = tokenizer_hashes_[corpus.tokenizer],
             .occupant = {.demand = demand_of(planned.plan, sweep_.machine.kind, sweep_.machine.threads)}};
   }
@@ -80,6 +108,8 @@ class Supervisor {
 
   void take_turn() {
     heed_signals();
+    if (!stopping() && should_ask()) ask_for_runs();
+    if (is_out_of_time()) stop(SweepEnd::Kind::kDeadline, "the deadline");
     if (!stopping()) {
       take_back_released();
       start_what_fits();
@@ -91,6 +121,11 @@ class Supervisor {
     for (auto job = jobs_.running.begin(); job != jobs_.running.end();) check_on(job++, elapsed);
     if (const auto cause = tally_.common_failure(jobs_); cause && !sweep_.smoke)
       stop(SweepEnd::Kind::kAllFailing, *cause);
+  }
+
+  bool is_out_of_time() const {
+    const bool has_work = !jobs_.running.empty() || !jobs_.waiting.empty() || !jobs_.elsewhere.empty();
+    return has_work && sweep_.deadline && std::chrono::system_clock::now() >= *sweep_.deadline;
   }
 
   void heed_signals() {
@@ -153,9 +188,10 @@ class Supervisor {
     if (on_gpu) environment["CUDA_VISIBLE_DEVICES"] = machine.devices[device].selector;
     if (!sweep_.device_environments.empty()) environment.merge(std::map(sweep_.device_environments.at(device)));
     const char* verb = has_checkpoint(job->folder) ? "resumed" : "started";
-    job->worker = std::make_unique<WorkerHandle>(WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke,
-                                                            pinned_plugins(*job, sweep_.registry), libraries_},
-                                                 *job->lock, environment);
+    job->worker =
+        std::make_unique<WorkerHandle>(WorkerTask{job->folder, machine.kind, getpid(), sweep_.smoke,
+                                                  pinned_plugins(*job, sweep_.registry), libraries_, sweep_.timing},
+                                       *job->lock, environment);
     job->occupant.device = device;
     job->had_company = false;
     for (Job& other : jobs_.running) {
@@ -195,8 +231,10 @@ class Supervisor {
   bool wants_another_start(Job& job, const WorkerEnd& end, const LiveProgress& progress) {
     if (sweep_.smoke && end.kind == kWorkerEnded) {
       tally_.add(job, RunState::kDone, "");
-      console_.event(fmt::format("sound    {}: loss {:.3f} after {} steps, {:.3g} ms a step", job.label, progress.loss,
-                                 progress.step, progress.seconds_per_step * 1000));
+      const std::string pace = fmt::format("{:.3g} ms a step", progress.seconds_per_step * 1000);
+      console_.event(sweep_.timing ? fmt::format("timed    {}: {}", job.label, pace)
+                                   : fmt::format("sound    {}: loss {:.3f} after {} steps, {}", job.label,
+                                                 progress.loss, progress.step, pace));
       return false;
     }
     if (has_lost_its_folder(job)) {
@@ -245,8 +283,10 @@ class Supervisor {
     tally_.add(job, record->state, record->cause);
     const std::string start = fmt::format("{:<9}{}", to_string(record->state), job.label);
     if (record->result) {
-      console_.event(fmt::format("{}: {} in {}{}", start, score_text(*record->result),
-                                 short_duration(record->result->seconds), remark));
+      const int64_t shared = record->result->branched_at;
+      console_.event(
+          fmt::format("{}: {} in {}{}{}", start, score_text(*record->result), short_duration(record->result->seconds),
+                      shared > 0 ? fmt::format(", with {} steps from its trunk", with_commas(shared)) : "", remark));
       if (!record->result->blow_up.empty())
         console_.problem(fmt::format("warning  {}: {}", job.label, record->result->blow_up));
     } else {
@@ -259,6 +299,8 @@ class Supervisor {
   const StopSignals& signals_;
   CausalityGate causality_;
   std::vector<PinnedLibrary> libraries_ = own_libraries();
+  std::vector<bool> is_known_;          // By run.
+  std::optional<int64_t> asked_after_;  // How many runs had ended.
   std::map<fs::path, std::string> tokenizer_hashes_;
   Console console_;
   Jobs jobs_;

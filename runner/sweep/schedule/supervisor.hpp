@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
+
 #include "sweep/schedule/causality_gate.hpp"
 #include "sweep/schedule/machine.hpp"
 #include "sweep/schedule/stop_signals.hpp"
@@ -18,10 +21,15 @@ struct Sweep {
   std::map<std::string, std::string> environment;  ///< Further variables for the workers.
   CausalityGate causality;                         ///< What has been checked already. The supervisor checks the rest.
   std::vector<std::map<std::string, std::string>> device_environments;  ///< Variables for each device, or empty.
+  /// The indices of the runs that may start by now, the most urgent first. It is asked again whenever a run has ended.
+  /// Without it, all may start.
+  std::function<std::vector<size_t>()> ready;
+  std::optional<std::chrono::system_clock::time_point> deadline;
+  bool timing = false;  ///< Whether the workers of a smoke test time their steps.
 };
 
 struct SweepEnd {
-  enum class Kind { kFinished, kInterrupted, kDiskFull, kAllFailing };
+  enum class Kind { kFinished, kInterrupted, kDiskFull, kAllFailing, kDeadline };
   Kind kind = Kind::kFinished;
   std::string cause;
   int64_t failed = 0;

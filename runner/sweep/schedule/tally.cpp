@@ -31,7 +31,7 @@ std::string time_left(const Jobs& jobs) {
   double pace = 0;
   double longest = 0;
   int64_t paced = 0;
-  for (const Job& job : jobs.waiting) flops += job.planned->flops();
+  for (const Job& job : jobs.waiting) flops += job.planned->flops_after(job.planned->trunk.expected_step);
   for (const Job& job : jobs.running) {
     const LiveProgress& progress = job.worker->progress();
     const auto per_step = static_cast<double>(job.planned->plan.flops_per_step);

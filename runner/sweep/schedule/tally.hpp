@@ -20,6 +20,7 @@ class Tally {
   void add(const Job& job, RunState state, const std::string& cause);
   int64_t done() const { return done_; }
   int64_t failed() const { return failed_; }
+  int64_t ended() const { return done_ + diverged_ + failed_; }
 
   /// The cause that the first several runs share, when every variant has failed by it and no run is making steps.
   std::optional<std::string> common_failure(const Jobs& jobs) const;

@@ -18,6 +18,8 @@
 #include "sweep/run_lock.hpp"
 #include "sweep/schedule/provenance.hpp"
 #include "sweep/schedule/watched_inputs.hpp"
+#include "train/benchmark.hpp"
+#include "train/budget.hpp"
 #include "train/training.hpp"
 
 namespace memgrid {
@@ -130,14 +132,17 @@ RunResult result_from(const TrainingOutcome& outcome, const StoredRun& stored, c
           .metrics_hash = outcome.metrics_hash,
           .blow_up = outcome.blow_up,
           .logged = outcome.logged,
-          .changed_on_resuming = changes_in(outcome.provenance)};
+          .changed_on_resuming = changes_in(outcome.provenance),
+          .branched_at = outcome.branched_at};
 }
 
 WorkerExit work_on(const WorkerTask& task) {
   const StoredRun stored = read_stored_run(task.folder);
   log_line(fmt::format("process {} takes up run {} on {}", getpid(), stored.id, to_string(task.device)));
   const Registry registry = Registry::of_pinned(task.plugins);
-  const RunSpec spec = resolve_run(registry, stored.spec.seed, stored.spec.settings.values());
+  RunSpec spec = resolve_run(registry, stored.spec.seed, stored.spec.settings.values());
+  spec.step_seconds = stored.spec.step_seconds;
+  if (awaits_timing(spec) && !task.smoke) throw Error("its budget is a time, and its step could not be timed");
   const WatchedInputs inputs(registry, spec.settings);
   const Corpus& corpus = inputs.corpus();
   check_pinned(stored, spec, registry, corpus);
@@ -150,6 +155,12 @@ WorkerExit work_on(const WorkerTask& task) {
   const auto device = open_device(task.device, {static_cast<int>(stored.threads), store / kTuningFile});
   const std::string build_hash = hash_of_unchanged_build(task.libraries);
   Heartbeat heartbeat(task.folder);
+  if (task.timing) {
+    constexpr double kTimingSeconds = 1;
+    const StepBenchmark timed = benchmark_step(spec, registry, corpus, std::span(&device, 1), kTimingSeconds);
+    heartbeat.beat({.seconds_per_step = timed.seconds_per_step});
+    return kWorkerEnded;
+  }
   if (task.smoke) {
     heartbeat.beat(smoke_test(spec, registry, corpus, *device));
     return kWorkerEnded;
@@ -173,7 +184,9 @@ WorkerExit work_on(const WorkerTask& task) {
                    tell_supervisor({{"scored", true}});
                  },
              .keep_weights = stored.keep != "results",
-             .keep_checkpoint = stored.keep == "checkpoint"});
+             .keep_checkpoint = stored.keep == "checkpoint",
+             .trunk = stored.trunk,
+             .trunk_folder = Store(store).trunk_folder(stored.trunk.id)});
   if (outcome.end == TrainingOutcome::End::kStopped) {
     write_progress(task.folder,
                    {outcome.step, outcome.plan.steps, heartbeat.latest().loss, heartbeat.latest().seconds_per_step});

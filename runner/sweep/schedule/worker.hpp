@@ -30,6 +30,7 @@ struct WorkerTask {
   bool smoke = false;
   std::vector<PinnedLibrary> plugins;
   std::vector<PinnedLibrary> libraries;  ///< memgrid's own, as the sweep found them.
+  bool timing = false;  ///< Whether its smoke test is a benchmark, whose pace it leaves in its progress.
 };
 
 /// "HASH:DESCRIPTOR:FILE", as a word of the worker's command.

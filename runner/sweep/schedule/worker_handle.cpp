@@ -35,6 +35,7 @@ WorkerHandle::WorkerHandle(const WorkerTask& task, const File& lock,
       .blocked_signals = {kStopSignals.begin(), kStopSignals.end()}};
   options.blocked_signals.push_back(SIGHUP);  // The supervisor decides what a closed terminal means.
   if (task.smoke) options.words.emplace_back("--smoke");
+  if (task.timing) options.words.emplace_back("--timing");
   for (const PinnedLibrary& plugin : task.plugins) {
     options.words.insert(options.words.end(), {"--pinned", to_word(plugin)});
     if (plugin.copy >= 0) options.inherited.push_back(plugin.copy);

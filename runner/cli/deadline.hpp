@@ -1,0 +1,11 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+namespace memgrid {
+
+/// Reads "07:00" as the next time that the local clock shows it, or "2030-05-17T07:00". Seconds may follow.
+std::chrono::system_clock::time_point parse_deadline(const std::string& text);
+
+}  // namespace memgrid

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "sweep/agenda.hpp"
+#include "sweep/forecast.hpp"
+
+namespace memgrid {
+
+/// What `plan` and `run` say of the work ahead. Its arguments must outlive it.
+class Outlook {
+ public:
+  /// `selected` is the part of `whole` that the command takes, and `planned` are its runs.
+  Outlook(const Experiment& whole, const Experiment& selected, std::vector<PlannedRun> planned, const Store& store,
+          const Registry& registry, const Machine& machine, bool rerun);
+  Outlook(const Outlook&) = delete;
+  Outlook& operator=(const Outlook&) = delete;
+
+  /// The rows that are wanted so far.
+  const Experiment& experiment() const { return decided_ ? *decided_ : selected_; }
+  /// On the saving by trunks, the least and the most that a sweep can cost, and budgets of time.
+  const std::vector<std::string>& cost_lines() const { return cost_lines_; }
+
+  std::vector<PlannedRun> runs;  ///< Those of experiment(). Each expects its trunk up to where it will start.
+  std::vector<RunStatus> statuses;
+  Forecast forecast;
+
+ private:
+  void describe_cost(const SweepCost& cost);
+
+  const Experiment& selected_;
+  std::optional<Experiment> decided_;
+  std::vector<std::string> cost_lines_;
+};
+
+}  // namespace memgrid

@@ -1,0 +1,66 @@
+#pragma once
+
+// Puts the store's results before the planner.
+
+#include <unordered_map>
+
+#include "sweep/planner/costs.hpp"
+#include "sweep/store.hpp"
+
+namespace memgrid {
+
+/// The rows that the store's results call for so far. A sweep that decides nothing comes back as it is.
+Experiment decided_part(Experiment experiment, const Store& store, const Registry& registry);
+
+/// The rows of `whole` that are wanted so far and that `selected` has too. There may be none.
+Experiment decided_selection(const Experiment& whole, const Experiment& selected, const Store& store,
+                             const Registry& registry);
+
+/// The rows that are wanted before any result.
+Experiment first_round(Experiment experiment);
+
+/// What one command has to do, as results come in. Its arguments must outlive it.
+class Agenda {
+ public:
+  /// `runs` are those of `whole` that the command may train. Decisions rest on the others' results too.
+  Agenda(const Experiment& whole, std::vector<PlannedRun>& runs, const Store& store, const Registry& registry,
+         bool rerun);
+
+  struct Round {
+    RunIndices wanted;                 ///< In the order given, with those that have ended.
+    std::map<size_t, size_t> awaited;  ///< For a run that branches off after another, that one, until it ends.
+    bool is_last = true;               ///< Whether no result can add a run.
+  };
+  /// Also tells each wanted run how much of its trunk it should find.
+  Round look(const RunIndices& order);
+  /// The wanted runs that await no other.
+  RunIndices ready(const RunIndices& order);
+
+  /// Whether it has yet to end in this command. One that failed before the command has.
+  bool is_pending(const PlannedRun& planned) { return look_up(planned.run->id).is_pending; }
+  SweepCost cost();
+  /// The step from which each of the runs that are wanted and pending will train.
+  std::map<size_t, int64_t> starting_steps();
+
+ private:
+  struct Known {
+    std::optional<int64_t> first_end;  // The time of the record that the command found, or 0.
+    int64_t look = -1;
+    bool is_pending = true;
+    Outcome outcome;
+  };
+  const Known& look_up(const std::string& id);
+  OutcomeOf outcomes();
+  StoredStep stored_steps() const;
+
+  const Experiment& whole_;
+  std::vector<PlannedRun>& runs_;
+  const Store& store_;
+  const Registry& registry_;
+  bool rerun_;
+  Configurations configurations_;
+  std::unordered_map<std::string, Known> known_;
+  int64_t looks_ = 0;  // Within one look, a run is read once, so all see one state of it.
+};
+
+}  // namespace memgrid

@@ -1,0 +1,23 @@
+#pragma once
+
+// Runs with one trunk train one after another, from the shortest up, and each goes on from where the last branched off.
+
+#include <functional>
+
+#include "sweep/planning.hpp"
+
+namespace memgrid {
+
+using RunIndices = std::vector<size_t>;
+
+/// For each of the chosen runs that has one, the chosen run before it on its trunk.
+std::map<size_t, size_t> predecessors(const std::vector<PlannedRun>& runs, const RunIndices& chosen);
+
+/// The furthest step of a run's trunk that the store holds and the run can use, or 0.
+using StoredStep = std::function<int64_t(const PlannedRun&)>;
+
+/// The step from which each of the chosen runs will train.
+std::map<size_t, int64_t> branch_steps(const std::vector<PlannedRun>& runs, const RunIndices& chosen,
+                                       const StoredStep& stored_step);
+
+}  // namespace memgrid

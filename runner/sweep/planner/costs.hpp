@@ -1,0 +1,26 @@
+#pragma once
+
+#include "sweep/planner/branches.hpp"
+#include "sweep/planner/decisions.hpp"
+
+namespace memgrid {
+
+struct Cost {
+  double flops = 0;
+  double trunk_bytes = 0;  ///< What it adds to the store's trunks.
+};
+
+/// What is left of a sweep. The three are equal where it decides nothing.
+struct SweepCost {
+  Cost wanted;
+  Cost least;
+  Cost most;
+  double wanted_alone = 0;  ///< The FLOPs of the wanted runs if each were trained from its first step.
+  double full_grid = 0;     ///< Those of the grid as the file gives it, with every seed and every run alone.
+};
+
+/// `runs` are those of `whole` that the command takes, and `to_train` says which of them have not ended.
+SweepCost sweep_cost(const Experiment& whole, const std::vector<PlannedRun>& runs, const OutcomeOf& outcome_of,
+                     const std::function<bool(const PlannedRun&)>& to_train, const StoredStep& stored_step);
+
+}  // namespace memgrid

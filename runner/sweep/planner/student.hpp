@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+namespace memgrid {
+
+/// How many standard errors Student's two-sided 95 % interval reaches either way.
+double critical_t(double freedom);
+
+/// It needs two values.
+double sample_deviation(std::span<const double> sample);
+
+}  // namespace memgrid

@@ -1,0 +1,30 @@
+#pragma once
+
+// The store's records of how long a step takes, which turn budgets of time into steps.
+
+#include "common/device.hpp"
+#include "sweep/experiment.hpp"
+#include "sweep/store.hpp"
+
+namespace memgrid {
+
+struct StepTiming {
+  double seconds = 0;
+  std::string device_name;
+  int64_t threads = 0;  ///< 0 on a GPU.
+};
+
+/// Runs share the file if they differ only in their seeds, budgets and rates.
+std::filesystem::path timing_file(const Store& store, const Run& run, const Registry& registry, DeviceKind device);
+
+/// Nothing where the file is absent or damaged.
+std::optional<StepTiming> read_timing(const std::filesystem::path& file);
+
+/// Keeps an earlier record, so that all who time one configuration go by the same figure.
+void record_timing(const std::filesystem::path& file, const StepTiming& timing);
+
+/// Gives the recorded time of a step to each run whose budget needs one. Returns the different records.
+std::vector<StepTiming> apply_timings(Experiment& experiment, const Store& store, const Registry& registry,
+                                      DeviceKind device);
+
+}  // namespace memgrid

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "train/checkpoint.hpp"
+
+namespace memgrid {
+
+/// Loads the furthest checkpoint of the run's trunk that gives the bits which the run would reach alone, or else starts
+/// afresh. Each one that is passed over, or expected and missing, gets a warning.
+RunProgress branch_or_start(const Settings& settings, Trainer& trainer, const TrainingControl& control,
+                            const std::function<void()>& on_progress);
+
+/// As write_checkpoint(), into the trunk. A trunk that is deleted meanwhile costs the run only a warning.
+[[nodiscard]] std::future<void> extend_trunk(Trainer& trainer, const TrainingControl& control,
+                                             ModelFileContents contents, const RunProgress& progress);
+
+/// The CPU threads that trained the furthest checkpoint up to `limit`, or 0.
+int64_t trunk_threads(const fs::path& folder, int64_t limit);
+
+}  // namespace memgrid

@@ -1,0 +1,25 @@
+#pragma once
+
+// Runs that differ only in their length share their first steps. Each leaves a checkpoint, STEP.safetensors, in the
+// trunk's folder where its own steps begin, and a longer run goes on from there.
+
+#include <filesystem>
+#include <string>
+
+namespace memgrid {
+
+struct Trunk {
+  std::string id;             ///< Empty for a run that shares nothing.
+  int64_t expected_step = 0;  ///< Where a shorter run has branched off. Finding less is worth a warning.
+  bool keeps_all = false;     ///< Else a checkpoint replaces those before it.
+};
+
+std::filesystem::path trunk_file(const std::filesystem::path& folder, int64_t step);
+
+/// The step of the last checkpoint up to `limit`, or 0.
+int64_t furthest_step(const std::filesystem::path& folder, int64_t limit);
+
+/// Removes what the checkpoint of this step makes needless, and what killed writers of it left.
+void tidy_trunk(const Trunk& trunk, const std::filesystem::path& folder, int64_t step);
+
+}  // namespace memgrid

@@ -1,0 +1,1 @@
+memgrid_tests(planner LINK memgrid_report)
