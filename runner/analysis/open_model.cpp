@@ -8,9 +8,9 @@
 
 #include "causality/causality.hpp"
 #include "loader/devices.hpp"
+#include "store/own_files.hpp"
+#include "store/records.hpp"
 #include "support/text.hpp"
-#include "sweep/own_files.hpp"
-#include "sweep/records.hpp"
 #include "train/step_graph.hpp"
 #include "train/training.hpp"
 

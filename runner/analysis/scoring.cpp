@@ -2,7 +2,7 @@
 
 #include "analysis/pass.hpp"
 #include "ngrams/count_table.hpp"
-#include "sweep/records.hpp"
+#include "store/records.hpp"
 #include "train/evaluation.hpp"
 #include "train/training.hpp"
 

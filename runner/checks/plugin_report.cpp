@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "checks/plugin_checks.hpp"
+#include "experiment/input/tree.hpp"
 #include "support/text.hpp"
-#include "sweep/input/tree.hpp"
 
 namespace memgrid {
 namespace {

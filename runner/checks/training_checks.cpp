@@ -5,7 +5,7 @@
 #include "checks/plugin_checks.hpp"
 #include "graph/host_code.hpp"
 #include "model/model_file.hpp"
-#include "sweep/documents.hpp"
+#include "store/documents.hpp"
 #include "train/trainer.hpp"
 
 namespace memgrid {

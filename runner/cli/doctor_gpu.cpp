@@ -6,8 +6,8 @@
 
 #include "loader/devices.hpp"
 #include "selfcheck/first_contact.hpp"
+#include "store/documents.hpp"
 #include "support/text.hpp"
-#include "sweep/documents.hpp"
 
 namespace memgrid::doctor_cli {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "cli/sweep_steps.hpp"
+#include "experiment/experiment_folder.hpp"
+#include "store/documents.hpp"
+#include "store/run_lock.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 #include "sweep/agenda.hpp"
-#include "sweep/documents.hpp"
-#include "sweep/experiment_folder.hpp"
-#include "sweep/run_lock.hpp"
 #include "sweep/slurm_script.hpp"
 #include "train/budget.hpp"
 

@@ -3,18 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
-#include "report/report.hpp"
+#include "experiment/overview.hpp"
+#include "experiment/selection.hpp"
 #include "support/text.hpp"
-#include "sweep/agenda.hpp"
-#include "sweep/documents.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/overview.hpp"
-#include "sweep/run_lock.hpp"
-#include "sweep/runs_csv.hpp"
-#include "sweep/selection.hpp"
-#include "sweep/timings.hpp"
 
 namespace memgrid {
 namespace {
@@ -39,24 +32,6 @@ int explain_early_end(const SweepEnd& end, int signal) {
                               cause));
       return kExitRunsFailed;
   }
-}
-
-/// The plugins as they are on disk now, which tell what has become stale in the night.
-Registry as_built_now(const Experiment& experiment) {
-  std::vector<fs::path> folders = experiment.plugin_folders;
-  std::erase_if(folders, [](const fs::path& folder) { return !fs::is_directory(folder); });
-  return Registry(folders);
-}
-
-/// A search is meant to find the values that diverge, unless all do.
-int64_t count_harmful_divergences(const Experiment& experiment, const std::vector<RunStatus>& statuses) {
-  const bool search_failed = std::ranges::count(experiment.decisions, Decision::Kind::kImpossible, &Decision::kind) > 0;
-  int64_t count = 0;
-  for (size_t i = 0; i < statuses.size(); ++i) {
-    const bool matters = search_failed || experiment.rows[experiment.runs[i].row].purpose == Purpose::kCompare;
-    count += matters && statuses[i].state == RunState::kDiverged ? 1 : 0;
-  }
-  return count;
 }
 
 }  // namespace
@@ -95,30 +70,12 @@ std::string decision_lines(const Experiment& experiment) {
   return lines;
 }
 
-void use_recorded_timings(Experiment& experiment, const Store& store, const Registry& registry, DeviceKind device,
-                          const std::string& device_name) {
-  std::set<std::string> setups;
-  bool is_foreign = false;
-  for (const StepTiming& timing : apply_timings(experiment, store, registry, device)) {
-    setups.insert(timing.device_name + (timing.threads > 0 ? fmt::format(" (threads: {})", timing.threads) : ""));
-    is_foreign = is_foreign || (!device_name.empty() && timing.device_name != device_name);
-  }
-  if (setups.empty()) return;
-  experiment.notes.push_back(
-      fmt::format("the budgets of time go by steps that were timed on {}{}", fmt::join(setups, " and "),
-                  is_foreign || setups.size() > 1 ? "; another --results has them timed afresh" : ""));
-}
-
 CausalityGate require_causality(const Experiment& experiment, const std::vector<const Run*>& runs,
                                 const Registry& registry, DeviceKind device) {
   CausalityGate gate;
-  gate.check(experiment, runs, registry, device);
-  std::set<const CausalityGate::Refusal*> told;
-  for (const Run* run : runs) {
-    const CausalityGate::Refusal* refusal = gate.refusal(experiment, *run, registry, device);
-    if (refusal == nullptr || !told.insert(refusal).second) continue;
-    if (refusal->is_verdict) throw Error(refusal->cause);
-    fmt::print(stderr, "Warning: the memory of {} crashed or hung in the causality check, so it cannot train.\n",
+  for (const Run* run : refuse_peeking(gate, experiment, runs, registry, device)) {
+    fmt::print(stderr,
+               "Warning: the model or memory of {} crashed or hung in the causality check, so it cannot train.\n",
                printable(describe_row(experiment, experiment.rows[run->row])));
   }
   return gate;
@@ -138,36 +95,11 @@ std::string counted(int64_t count, const std::string& noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
-Machine share_among_first(const Machine& machine, const Experiment& whole, const std::vector<PlannedRun>& runs) {
-  std::set<std::string> first_ids;
-  if (whole.is_adaptive()) {
-    for (const Run& run : first_round(whole).runs) first_ids.insert(run.id);
-  }
-  std::set<std::string> trunks;
-  std::vector<PlannedRun> first;
-  std::ranges::copy_if(runs, std::back_inserter(first), [&](const PlannedRun& run) {
-    if (whole.is_adaptive() && !first_ids.contains(run.run->id)) return false;
-    return run.trunk.id.empty() || trunks.insert(run.trunk.id).second;
-  });
-  return share_out(machine, first.empty() ? runs : first);
-}
-
 std::string describe_sharing(const Machine& machine, int64_t runs) {
   const std::string at_once = counted(std::min(machine.jobs, runs), "run") + " at a time";
   if (machine.kind == DeviceKind::kCpu)
     return fmt::format("{}, with {} each", at_once, counted(machine.threads, "thread"));
   return fmt::format("{}, up to {} on a GPU", at_once, machine.per_gpu);
-}
-
-std::string write_tables(const Experiment& whole, const Store& store) {
-  const Registry registry = as_built_now(whole);
-  const fs::path folder = store.experiment_folder(whole.name);
-  make_folders(folder);
-  // Otherwise a table read earlier could be written later.
-  const auto lock = wait_for_lock(folder / ".lock");
-  const Experiment experiment = decided_part(whole, store, registry);
-  write_file_atomically(folder / "runs.csv", runs_csv(experiment, statuses_of(experiment, store, registry)));
-  return write_report(experiment, store, registry);
 }
 
 int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, int signal) {
@@ -178,20 +110,16 @@ int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, i
   } catch (const DiskFull& error) {
     if (finished) return explain_early_end({SweepEnd::Kind::kDiskFull, error.what()}, 0);
   }
-  const Registry registry = as_built_now(whole);
-  const Experiment taken =
-      whole.is_adaptive() ? decided_selection(whole, sweep.experiment, sweep.store, registry) : sweep.experiment;
-  const auto statuses = statuses_of(taken, sweep.store, registry);
-  const auto count = [&](RunState state) { return std::ranges::count(statuses, state, &RunStatus::state); };
+  const auto [statuses, unscored] = outcome_of(whole, sweep, end);
   say(stdout, fmt::format("Runs: {}.{}\n", count_states(statuses),
                           std::ranges::any_of(statuses, &RunStatus::outdated)
                               ? " --rerun trains again those whose plugins have been rebuilt."
                               : ""));
   if (!finished) return explain_early_end(end, signal);
-  const int64_t unscored = std::max(end.failed, count(RunState::kFailed)) + count_harmful_divergences(taken, statuses);
+  const int64_t deleted = std::ranges::count(statuses, RunState::kQueued, &RunStatus::state);
   if (end.kind == SweepEnd::Kind::kDeadline) {
     say(stdout, "Stopped at the deadline. The same command takes up where it left off.\n");
-  } else if (const int64_t deleted = count(RunState::kQueued); unscored == 0 && deleted > 0) {
+  } else if (unscored == 0 && deleted > 0) {
     say(stderr, fmt::format("memgrid: the result of {} was deleted meanwhile; give the same command again\n",
                             counted(deleted, "run")));
     return kExitRunsFailed;

@@ -3,7 +3,8 @@
 // What plan, run, status, submit and task have in common.
 
 #include "cli/command.hpp"
-#include "sweep/schedule/supervisor.hpp"
+#include "sweep/conclusion.hpp"
+#include "sweep/preparation.hpp"
 
 namespace memgrid {
 
@@ -23,10 +24,6 @@ void print_notes(const Experiment& experiment, std::FILE* stream);
 /// A line for each of the experiment's decisions.
 std::string decision_lines(const Experiment& experiment);
 
-/// Gives the runs their recorded times of a step, with a note where those come from other hardware.
-void use_recorded_timings(Experiment& experiment, const Store& store, const Registry& registry, DeviceKind device,
-                          const std::string& device_name);
-
 /// Refuses the experiment if the memory of one of these runs sees what it is asked to predict.
 /// A sweep that is given the result does not check them again.
 CausalityGate require_causality(const Experiment& experiment, const std::vector<const Run*>& runs,
@@ -34,14 +31,9 @@ CausalityGate require_causality(const Experiment& experiment, const std::vector<
 
 /// The devices with the limits of this container and of the flags, not yet shared out.
 Machine machine_of(DeviceKind kind, std::vector<DeviceInfo> devices, const Arguments& arguments);
-/// Shares the machine out among the runs that could start at once in an empty store, so that results do not change it.
-Machine share_among_first(const Machine& machine, const Experiment& whole, const std::vector<PlannedRun>& runs);
 /// "2 runs at a time, with 1 thread each".
 std::string describe_sharing(const Machine& machine, int64_t runs);
 std::string counted(int64_t count, const std::string& noun);
-
-/// Writes runs.csv and the report for the whole experiment, and returns the table for the terminal.
-std::string write_tables(const Experiment& whole, const Store& store);
 
 /// Writes and prints the tables, says how the sweep ended, and returns the exit code.
 int conclude(const Experiment& whole, const Sweep& sweep, const SweepEnd& end, int signal);

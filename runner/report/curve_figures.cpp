@@ -7,10 +7,10 @@
 #include "plot/canvas.hpp"
 #include "report/figures.hpp"
 #include "report/stages.hpp"
+#include "store/own_files.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
-#include "sweep/own_files.hpp"
 
 namespace memgrid::report {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sweep/experiment.hpp"
+#include "experiment/experiment.hpp"
 
 namespace memgrid::report {
 

@@ -4,8 +4,8 @@
 
 #include <numbers>
 
+#include "experiment/runs_csv.hpp"
 #include "report/formats.hpp"
-#include "sweep/runs_csv.hpp"
 
 namespace memgrid::report {
 namespace {

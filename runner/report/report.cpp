@@ -6,9 +6,9 @@
 
 #include "report/figures.hpp"
 #include "report/formats.hpp"
+#include "store/own_files.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "sweep/own_files.hpp"
 
 namespace memgrid {
 namespace report {

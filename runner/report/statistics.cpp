@@ -8,7 +8,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "sweep/planner/student.hpp"
+#include "support/student.hpp"
 
 namespace memgrid::report {
 namespace {

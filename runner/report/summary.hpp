@@ -8,7 +8,7 @@
 
 #include "report/grid.hpp"
 #include "report/statistics.hpp"
-#include "sweep/store.hpp"
+#include "store/store.hpp"
 
 namespace memgrid::report {
 

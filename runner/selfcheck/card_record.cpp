@@ -1,10 +1,10 @@
 #include "selfcheck/card_record.hpp"
 
 #include "loader/devices.hpp"
+#include "store/documents.hpp"
+#include "store/run_lock.hpp"
 #include "support/hash.hpp"
 #include "support/stopwatch.hpp"
-#include "sweep/documents.hpp"
-#include "sweep/run_lock.hpp"
 
 namespace memgrid {
 namespace {

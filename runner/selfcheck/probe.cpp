@@ -13,10 +13,10 @@
 #include <iostream>
 
 #include "selfcheck/trial_runs.hpp"
+#include "store/store.hpp"
 #include "support/files.hpp"
 #include "support/stopwatch.hpp"
 #include "sweep/schedule/worker.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 namespace {

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "experiment/selection.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/selection.hpp"
 
 namespace memgrid {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <unordered_map>
 
+#include "store/store.hpp"
 #include "sweep/planner/costs.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "loader/devices.hpp"
+#include "store/records.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "sweep/records.hpp"
 #include "train/budget.hpp"
 
 namespace memgrid {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "store/store.hpp"
 #include "sweep/schedule/machine.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 

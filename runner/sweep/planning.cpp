@@ -8,8 +8,8 @@
 #include <set>
 #include <thread>
 
+#include "experiment/run_id.hpp"
 #include "support/text.hpp"
-#include "sweep/run_id.hpp"
 #include "sweep/schedule/machine.hpp"
 #include "train/budget.hpp"
 #include "train/rate_schedule.hpp"

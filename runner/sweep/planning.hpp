@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "sweep/experiment.hpp"
+#include "experiment/experiment.hpp"
 #include "train/run_plan.hpp"
 #include "train/trunk.hpp"
 

@@ -10,9 +10,9 @@
 #include <sstream>
 
 #include "loader/devices.hpp"
+#include "store/documents.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "sweep/documents.hpp"
 #include "sweep/schedule/process.hpp"
 #include "sweep/slurm_script.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "store/store.hpp"
 #include "sweep/planning.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "experiment/run_id.hpp"
+#include "store/documents.hpp"
+#include "store/run_lock.hpp"
 #include "support/hash.hpp"
-#include "sweep/documents.hpp"
 #include "sweep/planning.hpp"
-#include "sweep/run_id.hpp"
-#include "sweep/run_lock.hpp"
 #include "train/budget.hpp"
 
 namespace memgrid {

@@ -3,8 +3,8 @@
 // The store's records of how long a step takes, which turn budgets of time into steps.
 
 #include "common/device.hpp"
-#include "sweep/experiment.hpp"
-#include "sweep/store.hpp"
+#include "experiment/experiment.hpp"
+#include "store/store.hpp"
 
 namespace memgrid {
 

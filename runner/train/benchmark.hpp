@@ -11,6 +11,9 @@ struct StepBenchmark {
   double seconds_per_step = 0;  ///< The median of five rounds of steps as training takes them, over all the runs.
   std::vector<OpTiming> ops;    ///< Of one step, a launch at a time; the slowest first.
   int64_t peak_host_bytes = 0;  ///< The process's resident memory.
+
+  double tokens_per_second() const { return static_cast<double>(plan.tokens_per_step) / seconds_per_step; }
+  double tflops() const { return static_cast<double>(plan.flops_per_step) / seconds_per_step / 1e12; }
 };
 
 /// Times real training steps for about `seconds`, and at least five of them. Each device takes a copy of the run, and

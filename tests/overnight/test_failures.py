@@ -25,7 +25,7 @@ def test_a_failure_is_retried_and_stays_local(night, fault, cause):
 def test_a_fault_in_the_causality_check_stays_local(night, fault):
     bad = f'{{ memory.fault = "{fault}", memory.anywhere = true, memory.after = 1, memory.label = 1 }}'
     night.write(f"retries = 0\nhang_seconds = 5\n[variants]\nbad = {bad}\ngood = {{}}")
-    assert "the memory of bad seed=1 crashed or hung in the causality check" in night.run(code=2).stderr
+    assert "or memory of bad seed=1 crashed or hung in the causality check" in night.run(code=2).stderr
     assert night.states() == ["failed", "done"]
     assert "causality check" in night.table()[0]["cause"] and len(night.files("log.txt")) == 1
 

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "experiment/run_id.hpp"
+#include "store/records.hpp"
+#include "store/run_lock.hpp"
 #include "support/hash.hpp"
-#include "sweep/records.hpp"
-#include "sweep/run_id.hpp"
-#include "sweep/run_lock.hpp"
 #include "sweep/slurm.hpp"
 #include "testing/scratch.hpp"
 

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include "cli/gpu_steps.hpp"
+#include "experiment/experiment.hpp"
 #include "loader/devices.hpp"
+#include "store/store.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "sweep/agenda.hpp"
-#include "sweep/experiment.hpp"
-#include "sweep/store.hpp"
 #include "train/benchmark.hpp"
 #include "train/step_cost.hpp"
 
@@ -24,6 +24,12 @@ const Row& chosen_row(const Experiment& experiment, const Arguments& arguments) 
                           suggestion(arguments.text("variant"), experiment.variants)));
 }
 
+const char* bound_of(const OpTiming& op, const DeviceRates& rates) {
+  if (op.launches == 0) return "host";
+  return op.multiply_adds / rates.multiply_adds_per_second > op.bytes / rates.bytes_per_second ? "arithmetic"
+                                                                                               : "bandwidth";
+}
+
 Json describe(const StepBenchmark& step, const DeviceRates& rates, const Device& device, const std::string& run) {
   const DeviceSurvey survey = device.describe();
   Json json{{"run", run},
@@ -32,42 +38,38 @@ Json describe(const StepBenchmark& step, const DeviceRates& rates, const Device&
             {"versions", survey.versions},
             {"precision", step.plan.precision},
             {"ms_per_step", 1e3 * step.seconds_per_step},
-            {"tokens_per_second", static_cast<double>(step.plan.tokens_per_step) / step.seconds_per_step},
-            {"tflops", static_cast<double>(step.plan.flops_per_step) / step.seconds_per_step / 1e12},
+            {"tokens_per_second", step.tokens_per_second()},
+            {"tflops", step.tflops()},
             {"start_seconds", step.start_seconds},
             {"peak_host_bytes", step.peak_host_bytes},
             {"device_bytes", step.plan.device_bytes},
             {"product_tflops", 2 * rates.multiply_adds_per_second / 1e12},
             {"copy_bytes_per_second", rates.bytes_per_second}};
   for (const OpTiming& op : step.ops) {
-    const bool arithmetic = op.multiply_adds / rates.multiply_adds_per_second > op.bytes / rates.bytes_per_second;
     json["ops"].push_back({{"op", op.op},
                            {"launches", op.launches},
                            {"ms", 1e3 * op.seconds},
                            {"floor_ms", 1e3 * rates.floor_seconds(op)},
-                           {"bound", op.launches == 0 ? "host"
-                                     : arithmetic     ? "arithmetic"
-                                                      : "bandwidth"}});
+                           {"bound", bound_of(op, rates)}});
   }
   return json;
 }
 
-void print_readably(const Json& json) {
-  const auto number = [&](const char* key) { return json.at(key).get<double>(); };
-  fmt::print("Run:    {}, in {}\n", printable(json["run"].get<std::string>()), json["precision"].get<std::string>());
-  fmt::print("Step:   {:.2f} ms, {} tokens a second, {:.3g} TFLOP/s\n", number("ms_per_step"),
-             with_commas(std::llround(number("tokens_per_second"))), number("tflops"));
-  fmt::print("Start:  {:.2f} s to the end of the first step\n", number("start_seconds"));
-  fmt::print(
-      "Memory: {} on the host at its peak{}\n\n", short_bytes(number("peak_host_bytes")),
-      number("device_bytes") > 0 ? ", and " + short_bytes(number("device_bytes")) + " of tensors on the GPU" : "");
+void print_readably(const StepBenchmark& step, const DeviceRates& rates, const std::string& run) {
+  fmt::print("Run:    {}, in {}\n", printable(run), step.plan.precision);
+  fmt::print("Step:   {:.2f} ms, {} tokens a second, {:.3g} TFLOP/s\n", 1e3 * step.seconds_per_step,
+             with_commas(std::llround(step.tokens_per_second())), step.tflops());
+  fmt::print("Start:  {:.2f} s to the end of the first step\n", step.start_seconds);
+  const auto on_gpu = static_cast<double>(step.plan.device_bytes);
+  fmt::print("Memory: {} on the host at its peak{}\n\n", short_bytes(static_cast<double>(step.peak_host_bytes)),
+             on_gpu > 0 ? ", and " + short_bytes(on_gpu) + " of tensors on the GPU" : "");
   std::vector<std::vector<std::string>> rows{{"op", "launches", "ms", "floor", "bound by"}};
-  for (const Json& op : json["ops"]) {
-    rows.push_back({op["op"].get<std::string>(), op["launches"].dump(), fmt::format("{:.3f}", op["ms"].get<double>()),
-                    fmt::format("{:.3f}", op["floor_ms"].get<double>()), op["bound"].get<std::string>()});
+  for (const OpTiming& op : step.ops) {
+    rows.push_back({op.op, std::to_string(op.launches), fmt::format("{:.3f}", 1e3 * op.seconds),
+                    fmt::format("{:.3f}", 1e3 * rates.floor_seconds(op)), bound_of(op, rates)});
   }
   fmt::print("{}\nFloors take {:.3g} TFLOP/s and {}/s, measured here on one large product and one pass over memory.\n",
-             text_table(rows), number("product_tflops"), short_bytes(number("copy_bytes_per_second")));
+             text_table(rows), 2 * rates.multiply_adds_per_second / 1e12, short_bytes(rates.bytes_per_second));
   fmt::print("An op beats its floor when its data is in cache, or when it skips attention's masked half.\n");
 }
 
@@ -154,8 +156,9 @@ int run(const Arguments& arguments) {
   try {
     const StepBenchmark step = benchmark_step(spec, registry, *chosen.corpus, devices, seconds);
     const DeviceRates rates = measure_rates(*devices[0], step.plan.precision == "bf16" ? Type::kBf16 : Type::kF32);
-    const Json json = describe(step, rates, *devices[0], describe_row(experiment, row));
-    arguments.has("json") ? fmt::print("{}\n", json.dump(2)) : print_readably(json);
+    const std::string name = describe_row(experiment, row);
+    arguments.has("json") ? fmt::print("{}\n", describe(step, rates, *devices[0], name).dump(2))
+                          : print_readably(step, rates, name);
   } catch (const SettingError& error) {
     throw Error(locate_error(experiment, chosen, error));
   }

@@ -7,9 +7,9 @@
 #include "cli/sweep_steps.hpp"
 #include "loader/devices.hpp"
 #include "prepare/inputs.hpp"
+#include "store/run_lock.hpp"
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/run_lock.hpp"
 
 namespace memgrid::doctor_cli {
 

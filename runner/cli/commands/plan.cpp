@@ -3,12 +3,12 @@
 #include "cli/gpu_steps.hpp"
 #include "cli/outlook.hpp"
 #include "cli/sweep_steps.hpp"
+#include "experiment/runs_csv.hpp"
+#include "experiment/selection.hpp"
 #include "loader/devices.hpp"
+#include "store/records.hpp"
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/records.hpp"
-#include "sweep/runs_csv.hpp"
-#include "sweep/selection.hpp"
 
 namespace memgrid::plan_cli {
 

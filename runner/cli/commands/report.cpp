@@ -6,10 +6,10 @@
 #include <set>
 
 #include "cli/sweep_steps.hpp"
+#include "experiment/experiment_folder.hpp"
 #include "ngrams/count_model.hpp"
 #include "support/files.hpp"
 #include "sweep/agenda.hpp"
-#include "sweep/experiment_folder.hpp"
 
 namespace memgrid {
 namespace report_cli {

@@ -8,15 +8,15 @@
 #include "cli/gpu_steps.hpp"
 #include "cli/outlook.hpp"
 #include "cli/sweep_steps.hpp"
+#include "experiment/experiment_folder.hpp"
+#include "experiment/selection.hpp"
 #include "loader/devices.hpp"
+#include "store/documents.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "sweep/documents.hpp"
-#include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
 #include "sweep/planner/deadline_order.hpp"
 #include "sweep/schedule/step_timing.hpp"
-#include "sweep/selection.hpp"
 
 namespace memgrid::run_cli {
 

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include "cli/sweep_steps.hpp"
+#include "experiment/experiment_folder.hpp"
+#include "experiment/overview.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "sweep/agenda.hpp"
-#include "sweep/experiment_folder.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/overview.hpp"
 
 namespace memgrid::status_cli {
 

@@ -2,9 +2,9 @@
 
 #include "cli/submitting.hpp"
 #include "cli/sweep_steps.hpp"
+#include "experiment/experiment_folder.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "sweep/experiment_folder.hpp"
 
 namespace memgrid::submit_cli {
 

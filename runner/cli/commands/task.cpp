@@ -5,10 +5,10 @@
 #include "cli/gpu_steps.hpp"
 #include "cli/submitting.hpp"
 #include "cli/sweep_steps.hpp"
+#include "experiment/selection.hpp"
 #include "loader/devices.hpp"
 #include "support/text.hpp"
 #include "sweep/schedule/step_timing.hpp"
-#include "sweep/selection.hpp"
 #include "sweep/slurm.hpp"
 #include "sweep/timings.hpp"
 

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "sweep/input/baselines.hpp"
+#include "experiment/input/baselines.hpp"
 #include "train/budget.hpp"
 
 namespace memgrid {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/experiment.hpp"
+#include "experiment/experiment.hpp"
 
 namespace memgrid {
 

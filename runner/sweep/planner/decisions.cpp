@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "experiment/selection.hpp"
 #include "sweep/planner/seeds.hpp"
 #include "sweep/planner/tuning.hpp"
-#include "sweep/selection.hpp"
 
 namespace memgrid {
 

@@ -9,7 +9,7 @@
 #include <cmath>
 #include <limits>
 
-#include "sweep/planner/student.hpp"
+#include "support/student.hpp"
 
 namespace memgrid {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "common/device.hpp"
-#include "sweep/experiment.hpp"
+#include "experiment/experiment.hpp"
 
 namespace memgrid {
 

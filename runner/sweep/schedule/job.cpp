@@ -1,9 +1,9 @@
 #include "sweep/schedule/job.hpp"
 
-#include "sweep/documents.hpp"
-#include "sweep/records.hpp"
-#include "sweep/run_id.hpp"
-#include "sweep/run_lock.hpp"
+#include "experiment/run_id.hpp"
+#include "store/documents.hpp"
+#include "store/records.hpp"
+#include "store/run_lock.hpp"
 #include "train/branching.hpp"
 #include "train/training.hpp"
 

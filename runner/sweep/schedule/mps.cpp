@@ -5,8 +5,8 @@
 
 #include <array>
 
+#include "store/documents.hpp"
 #include "support/files.hpp"
-#include "sweep/documents.hpp"
 
 namespace memgrid {
 namespace {

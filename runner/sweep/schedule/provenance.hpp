@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sweep/store.hpp"
+#include "store/store.hpp"
 #include "train/training.hpp"
 
 namespace memgrid {

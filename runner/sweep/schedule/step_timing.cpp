@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "sweep/documents.hpp"
+#include "store/documents.hpp"
+#include "store/records.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/records.hpp"
 #include "sweep/timings.hpp"
 #include "train/budget.hpp"
 

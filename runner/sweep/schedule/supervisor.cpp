@@ -8,10 +8,10 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "store/records.hpp"
+#include "store/run_lock.hpp"
 #include "support/text.hpp"
 #include "sweep/forecast.hpp"
-#include "sweep/records.hpp"
-#include "sweep/run_lock.hpp"
 #include "sweep/schedule/provenance.hpp"
 #include "sweep/schedule/tally.hpp"
 

@@ -3,10 +3,10 @@
 #include <chrono>
 #include <functional>
 
+#include "store/store.hpp"
 #include "sweep/schedule/causality_gate.hpp"
 #include "sweep/schedule/machine.hpp"
 #include "sweep/schedule/stop_signals.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 

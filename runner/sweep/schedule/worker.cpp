@@ -10,14 +10,15 @@
 #include <chrono>
 #include <mutex>
 
+#include "experiment/run_id.hpp"
 #include "loader/devices.hpp"
+#include "store/own_files.hpp"
+#include "store/records.hpp"
+#include "store/run_lock.hpp"
 #include "support/files.hpp"
-#include "sweep/own_files.hpp"
-#include "sweep/records.hpp"
-#include "sweep/run_id.hpp"
-#include "sweep/run_lock.hpp"
 #include "sweep/schedule/provenance.hpp"
 #include "sweep/schedule/watched_inputs.hpp"
+#include "sweep/schedule/worker_message.hpp"
 #include "train/benchmark.hpp"
 #include "train/budget.hpp"
 #include "train/training.hpp"
@@ -30,15 +31,19 @@ void log_line(const std::string& text) {
 }
 
 /// The pipe does not block: while the supervisor is held up, messages are lost and training goes on.
-void tell_supervisor(const Json& message) {
-  const std::string line = message.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+void tell_supervisor(const WorkerMessage& message) {
+  const std::string line = to_line(message);
   [[maybe_unused]] const ssize_t written = write(kMessageDescriptor, line.data(), line.size());
 }
 
-void report_line(const char* kind, const std::string& text) {
-  constexpr size_t kLongest = 600;  // Even when escaped, it stays within what a pipe writes in one piece.
-  log_line(fmt::format("{}: {}", kind, text));
-  tell_supervisor({{kind, text.substr(0, kLongest)}});
+void report_warning(const std::string& text) {
+  log_line("warning: " + text);
+  tell_supervisor(WorkerWarning{text});
+}
+
+void report_error(const std::string& text) {
+  log_line("error: " + text);
+  tell_supervisor(WorkerError{text});
 }
 
 bool stop_is_pending() {
@@ -67,7 +72,7 @@ class Heartbeat {
     latest_ = progress;
     if (now - told_ < 50ms) return;
     told_ = now;
-    tell_supervisor({{"progress", {progress.step, progress.steps, progress.loss, progress.seconds_per_step}}});
+    tell_supervisor(LiveProgress{progress.step, progress.steps, progress.loss, progress.seconds_per_step});
     if (now - written_ < (progress.seconds_per_step > 0 && measured_ ? 2s : 0s)) return;
     written_ = now;
     measured_ = progress.seconds_per_step > 0;
@@ -148,7 +153,7 @@ WorkerExit work_on(const WorkerTask& task) {
   check_pinned(stored, spec, registry, corpus);
   const PluginHashes loaded = plugin_hashes(registry, spec.settings);
   if (loaded != stored.plugin_hashes) {
-    report_line("warning", "a plugin has been rebuilt since the checkpoint, so the run will be stale");
+    report_warning("a plugin has been rebuilt since the checkpoint, so the run will be stale");
   }
   if (stop_is_pending()) return kWorkerStopped;
   const fs::path store = task.folder.parent_path().parent_path();
@@ -178,11 +183,8 @@ WorkerExit work_on(const WorkerTask& task) {
                  },
              .should_stop = stop_is_pending,
              .on_progress = [&](const TrainingProgress& progress) { heartbeat.beat(progress); },
-             .on_warning = [](const std::string& text) { report_line("warning", text); },
-             .on_scored =
-                 [] {
-                   tell_supervisor({{"scored", true}});
-                 },
+             .on_warning = [](const std::string& text) { report_warning(text); },
+             .on_scored = [] { tell_supervisor(WorkerScored{}); },
              .keep_weights = stored.keep != "results",
              .keep_checkpoint = stored.keep == "checkpoint",
              .trunk = stored.trunk,
@@ -190,7 +192,7 @@ WorkerExit work_on(const WorkerTask& task) {
   if (outcome.end == TrainingOutcome::End::kStopped) {
     write_progress(task.folder,
                    {outcome.step, outcome.plan.steps, heartbeat.latest().loss, heartbeat.latest().seconds_per_step});
-    tell_supervisor({{"progress", {outcome.step, outcome.plan.steps, 0, 0}}});
+    tell_supervisor(LiveProgress{outcome.step, outcome.plan.steps, 0, 0});
     log_line(fmt::format("stopped after step {}", outcome.step));
     return kWorkerStopped;
   }
@@ -224,7 +226,7 @@ PinnedLibrary pinned_library_of(const std::string& word) {
 WorkerExit run_worker(const WorkerTask& task) {
   bind_to_supervisor(task.supervisor);
   const auto fail = [](const std::string& cause, WorkerExit code) {
-    report_line("error", cause);
+    report_error(cause);
     return code;
   };
   try {

@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "loader/devices.hpp"
-#include "support/json.hpp"
+#include "sweep/schedule/worker_message.hpp"
 
 namespace memgrid {
 
@@ -73,14 +73,12 @@ void WorkerHandle::read_messages() {
 }
 
 void WorkerHandle::take_message(const std::string& line) {
-  const Json message = Json::parse(line, nullptr, false);
-  if (message.contains("warning")) warnings_.push_back(message["warning"]);
-  if (message.contains("error")) error_ = message["error"];
-  if (message.contains("scored")) is_saving_ = true;
-  if (!message.contains("progress")) return;
-  const Json& numbers = message["progress"];
-  const auto number = [&](size_t index) { return numbers[index].is_null() ? NAN : numbers[index].get<double>(); };
-  progress_ = {numbers[0], numbers[1], number(2), number(3)};
+  const std::optional<WorkerMessage> message = parse_worker_message(line);
+  if (!message) return;
+  if (const auto* progress = std::get_if<LiveProgress>(&*message)) progress_ = *progress;
+  if (const auto* warning = std::get_if<WorkerWarning>(&*message)) warnings_.push_back(warning->text);
+  if (const auto* error = std::get_if<WorkerError>(&*message)) error_ = error->text;
+  if (std::holds_alternative<WorkerScored>(*message)) is_saving_ = true;
 }
 
 WorkerEnd WorkerHandle::end_of(int status) const {

@@ -2,10 +2,10 @@
 
 #include <memory>
 
+#include "store/store.hpp"
 #include "support/files.hpp"
 #include "sweep/schedule/process.hpp"
 #include "sweep/schedule/worker.hpp"
-#include "sweep/store.hpp"
 
 namespace memgrid {
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "experiment/experiment.hpp"
+
+namespace memgrid {
+
+/// Gives each row the baseline's run with the same seed and the same values on the axes that both have.
+/// Where the baseline has an axis that a row lacks, the first value on it serves, and a note says so.
+void pair_with_baseline(Experiment& experiment);
+
+/// The same for any rows: the index of each one's baseline among them.
+std::vector<std::optional<size_t>> find_baselines(const Experiment& experiment, const std::vector<Row>& rows,
+                                                  std::vector<std::string>& notes);
+
+}  // namespace memgrid

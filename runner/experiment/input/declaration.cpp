@@ -1,0 +1,270 @@
+#include "experiment/input/declaration.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace memgrid {
+namespace {
+
+constexpr size_t kMostParents = 32;
+
+Changes changes_of(const Tree& table, const std::string& example) {
+  if (table.kind != Tree::Kind::kTable) refuse(table, "must be a table, as in " + example);
+  return flatten(table);
+}
+
+std::vector<DeclaredVariant> variants_of(const Tree& table) {
+  if (table.kind != Tree::Kind::kTable) refuse(table, "must be a table of named variants");
+  std::vector<DeclaredVariant> variants;
+  for (const Tree& variant : table.children) {
+    if (variant.key.empty()) throw Error(variant.origin + ": variants: a variant's name must not be empty");
+    variants.push_back({variant.key, changes_of(variant, "none = { memory.plugin = \"none\" }")});
+  }
+  return variants;
+}
+
+/// The step's keys in the order of the first step's.
+Changes aligned(const Changes& step, const Changes& first, const Tree& written) {
+  Changes result;
+  for (const Tree& model : first) {
+    const auto found = std::ranges::find(step, model.key, &Tree::key);
+    if (found != step.end()) result.push_back(*found);
+  }
+  if (result.size() != first.size() || step.size() != first.size()) {
+    refuse(written, "keys that vary together must all be set in every step of their axis");
+  }
+  return result;
+}
+
+GridAxis axis_of(const Tree& list) {
+  if (list.kind != Tree::Kind::kList) refuse(list, "must be a list of values, as it is an axis of the grid");
+  if (list.children.empty()) refuse(list, "must not be an empty list");
+  const bool together = list.children[0].kind == Tree::Kind::kTable;
+  GridAxis axis;
+  for (const Tree& member : list.children) {
+    const Changes step = together ? changes_of(member, "{ model.width = 256, train.lr = 4e-3 }") : Changes{member};
+    if (step.empty()) refuse(member, "must not hold an empty table");
+    axis.steps.push_back(axis.steps.empty() ? step : aligned(step, axis.steps[0], member));
+  }
+  return axis;
+}
+
+std::vector<Changes> exclusions_of(const Tree& list) {
+  if (list.kind != Tree::Kind::kList) refuse(list, "must be a list of tables, as in [{ variant = \"full\" }]");
+  std::vector<Changes> exclusions;
+  for (const Tree& member : list.children) {
+    exclusions.push_back(changes_of(member, "{ variant = \"full\", memory.rows = 65536 }"));
+    if (exclusions.back().empty()) refuse(member, "an empty table would exclude every run");
+  }
+  return exclusions;
+}
+
+/// A list of texts as one text, with a line for each.
+Tree as_lines(const Tree& list) {
+  std::string lines;
+  for (const Tree& member : list.children)
+    lines += std::get<std::string>(accept(member, Option::text(list.key, "", ""))) + '\n';
+  return {.key = list.key, .origin = list.origin, .value = lines};
+}
+
+/// Stores what is no key of a run, and says whether it did.
+bool take_option(Declaration& declaration, const Tree& leaf) {
+  const Schema schema = experiment_options();
+  if (leaf.key == "exclude") {
+    declaration.exclusions = exclusions_of(leaf);
+    declaration.exclusions_layer = declaration.layers.size() - 1;
+  } else if (leaf.key == "plugin_path") {
+    const std::vector<Tree> folders = leaf.kind == Tree::Kind::kList ? leaf.children : std::vector{leaf};
+    declaration.plugin_folders.insert(declaration.plugin_folders.end(), folders.begin(), folders.end());
+  } else if ((leaf.key == "slurm.flags" || leaf.key == "slurm.setup") && leaf.kind == Tree::Kind::kList) {
+    declaration.options[leaf.key] = as_lines(leaf);
+  } else if (std::ranges::find(schema, leaf.key, &Option::name) != schema.end()) {
+    // A list of seeds and a rule for them replace each other.
+    if (leaf.key.starts_with("seeds.")) declaration.options.erase("seeds");
+    if (leaf.key == "seeds")
+      std::erase_if(declaration.options, [](const auto& one) { return one.first.starts_with("seeds."); });
+    declaration.options[leaf.key] = leaf;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void replace_variants(Declaration& declaration, const Tree& table) {
+  const std::vector<DeclaredVariant> old = std::exchange(declaration.variants, variants_of(table));
+  declaration.variants_layer = declaration.layers.size();
+  for (const DeclaredVariant& variant : old) declaration.replaced.push_back(variant.changes);
+  const auto baseline = declaration.options.find("baseline");
+  if (baseline == declaration.options.end()) return;
+  const auto is_baseline = [&](const DeclaredVariant& one) { return Setting(one.name) == baseline->second.value; };
+  if (std::ranges::any_of(old, is_baseline) && std::ranges::none_of(declaration.variants, is_baseline)) {
+    declaration.options.erase(baseline);
+  }
+}
+
+bool has_axis(const Declaration& declaration, const Setting& key) {
+  return std::ranges::any_of(declaration.axes,
+                             [&](const GridAxis& axis) { return Setting(axis.steps[0][0].key) == key; });
+}
+
+void replace_grid(Declaration& declaration, const Tree& table) {
+  const auto tuned = declaration.options.find("tune.axis");
+  const bool was_tuning = tuned != declaration.options.end() && has_axis(declaration, tuned->second.value);
+  for (const GridAxis& axis : std::exchange(declaration.axes, {})) {
+    std::ranges::copy(axis.steps, std::back_inserter(declaration.replaced));
+  }
+  for (const Tree& list : changes_of(table, "[grid]")) declaration.axes.push_back(axis_of(list));
+  declaration.grid_layer = declaration.layers.size();
+  if (was_tuning && !has_axis(declaration, tuned->second.value)) tuned->second.value = std::string();
+}
+
+void read_layers(Declaration& declaration, const fs::path& file, std::vector<fs::path> chain);
+
+void read_parent(Declaration& declaration, const Tree& extends, const std::vector<fs::path>& chain) {
+  const fs::path parent = std::get<std::string>(accept(extends, Option::path("extends", "")));
+  if (!fs::is_regular_file(parent)) refuse(extends, "there is no file " + printable(parent.string()));
+  std::string names;
+  for (const fs::path& link : chain) names += printable(link.filename().string()) + " -> ";
+  if (std::ranges::count(chain, parent) > 0) {
+    refuse(extends, "forms a cycle: " + names + printable(parent.filename().string()));
+  }
+  if (chain.size() > kMostParents) refuse(extends, fmt::format("goes through more than {} files", kMostParents));
+  read_layers(declaration, parent, chain);
+}
+
+void read_layers(Declaration& declaration, const fs::path& file, std::vector<fs::path> chain) {
+  Tree root = read_toml(file);
+  chain.push_back(fs::canonical(file));
+  const auto take = [&](const std::string& key) -> std::optional<Tree> {
+    const auto found = std::ranges::find(root.children, key, &Tree::key);
+    if (found == root.children.end()) return std::nullopt;
+    Tree taken = std::move(*found);
+    root.children.erase(found);
+    return taken;
+  };
+  if (const auto extends = take("extends")) read_parent(declaration, *extends, chain);
+  if (const auto variants = take("variants")) replace_variants(declaration, *variants);
+  if (const auto grid = take("grid")) replace_grid(declaration, *grid);
+  Changes& layer = declaration.layers.emplace_back();
+  for (const Tree& leaf : flatten(root)) {
+    if (!take_option(declaration, leaf)) layer.push_back(leaf);
+  }
+}
+
+/// On an axis whose values are themselves lists, such as memory.orders, [2, 3] is one value.
+std::vector<Tree> new_values(const Tree& given, const Tree& old_value) {
+  if (given.kind != Tree::Kind::kList) return {given};
+  if (given.children.empty()) refuse(given, "must not be an empty list");
+  if (old_value.kind == Tree::Kind::kList && given.children[0].kind != Tree::Kind::kList) return {given};
+  return given.children;
+}
+
+bool replace_axis(std::vector<GridAxis>& axes, const Tree& given) {
+  for (GridAxis& axis : axes) {
+    const Changes& first = axis.steps[0];
+    const size_t column = std::ranges::find(first, given.key, &Tree::key) - first.begin();
+    if (column == first.size()) continue;
+    const std::vector<Tree> values = new_values(given, first[column]);
+    if (first.size() == 1) axis.steps.assign(values.size(), Changes(1));
+    if (values.size() != 1 && values.size() != axis.steps.size()) {
+      refuse(given, fmt::format("varies together with other keys, so it needs one value or {}", axis.steps.size()));
+    }
+    for (size_t i = 0; i < axis.steps.size(); ++i) axis.steps[i][column] = values[i % values.size()];
+    return true;
+  }
+  return false;
+}
+
+void apply_override(Declaration& declaration, const std::string& word) {
+  const Tree words{.kind = Tree::Kind::kTable, .children = {parse_assignment(word, "--set")}};
+  for (Tree leaf : flatten(words)) {
+    if (leaf.key == "extends" || leaf.key == "variants" || leaf.key.starts_with("variants.")) {
+      refuse(leaf, "can be set only in a file");
+    }
+    const bool is_axis = leaf.key.starts_with("grid.");
+    if (is_axis) {
+      leaf.key.erase(0, std::string_view("grid.").size());
+      for (Tree& member : leaf.children) member.key = leaf.key;
+    }
+    if (replace_axis(declaration.axes, leaf)) continue;
+    if (is_axis) {
+      declaration.axes.push_back(axis_of(leaf));
+    } else if (!take_option(declaration, leaf)) {
+      declaration.layers.back().push_back(leaf);
+    }
+  }
+}
+
+void check_overlaps(const Declaration& declaration) {
+  std::map<std::string, std::string> axis_origins;
+  for (const GridAxis& axis : declaration.axes) {
+    for (const Tree& key : axis.steps[0]) {
+      const auto [other, is_new] = axis_origins.emplace(key.key, key.origin);
+      if (!is_new) refuse(key, "is already on an axis, at " + other->second);
+    }
+  }
+  for (const DeclaredVariant& variant : declaration.variants) {
+    for (const Tree& change : variant.changes) {
+      if (!axis_origins.contains(change.key)) continue;
+      refuse(change, fmt::format("is set both by the variant '{}' and by the grid, at {}", printable(variant.name),
+                                 axis_origins.at(change.key)));
+    }
+  }
+}
+
+}  // namespace
+
+Schema experiment_options() {
+  return {
+      Option::counts("seeds", {1}, {.least = 0}, "the seeds with which every configuration runs"),
+      Option::count("seeds.min", 3, {2, 1000}, "the seeds whose spread decides how many a comparison gets"),
+      Option::count("seeds.max", 12, {2, 1000}, "the most seeds that a comparison gets"),
+      Option::number("seeds.half_width", 0.001, {1e-9, 1e3}, "that of the 95 % interval, at which no seed is added"),
+      Option::text("tune.axis", "", "the key of the grid whose best value is searched for"),
+      Option::count("tune.extend", 2, {0, 20}, "the most values that a search adds beyond each edge"),
+      Option::number("tune.margin", 0.02, {0, 1e3}, "by which a value may trail the best and not be dropped"),
+      Option::number("tune.trial", 0.25, {0, 0.9}, "the share of the smallest budget at which a search begins"),
+      Option::count("tune.seed", 0, {.least = 0}, "the search's seed, which no comparison uses"),
+      Option::choice("trunks", {"last", "all", "none"},
+                     "the checkpoints that are kept of the steps that budgets share"),
+      Option::text("baseline", "", "the variant that the others are compared with"),
+      Option::choice("keep", {"auto", "checkpoint", "weights", "results"}, "what a finished run retains"),
+      Option::count("retries", 2, {0, 100}, "how often a run that crashes or hangs is started again"),
+      Option::number("hang_seconds", 900, {0.1, 1e9}, "how long a run may give no sign of life"),
+      Option::text("slurm.partition", "", "sbatch's --partition"),
+      Option::text("slurm.time", "", "sbatch's --time, the limit of one job"),
+      Option::text("slurm.account", "", "sbatch's --account"),
+      Option::text("slurm.qos", "", "sbatch's --qos"),
+      Option::text("slurm.constraint", "", "sbatch's --constraint"),
+      Option::text("slurm.gres", "gpu:1", "sbatch's --gres, for a job on a GPU"),
+      Option::text("slurm.memory", "", "sbatch's --mem, or none; by default what the plan needs"),
+      Option::text("slurm.flags", "", "further flags of sbatch"),
+      Option::text("slurm.setup", "", "shell commands that a job runs first"),
+      Option::count("slurm.cpus", 0, {0, 4096}, "sbatch's --cpus-per-task; by default 2 a GPU run and 1 a CPU run"),
+      Option::count("slurm.parallel", 0, {0, 1e6}, "the most jobs at a time; 0 sets no limit"),
+      Option::count("slurm.warning_seconds", 120, {1, 65535}, "how long before the time limit a job saves its runs"),
+  };
+}
+
+std::vector<std::string> top_level_keys() {
+  std::vector<std::string> keys{"extends", "exclude", "plugin_path", "variants", "grid"};
+  for (const Option& option : experiment_options()) keys.push_back(option.name);
+  return keys;
+}
+
+Declaration read_declaration(const fs::path& file, const std::vector<std::string>& overrides) {
+  Declaration declaration;
+  read_layers(declaration, file, {});
+  declaration.layers.emplace_back();
+  for (const std::string& word : overrides) apply_override(declaration, word);
+  if (declaration.variants.empty()) declaration.variants.push_back({"default", {}});
+  check_overlaps(declaration);
+  return declaration;
+}
+
+}  // namespace memgrid

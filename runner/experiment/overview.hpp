@@ -1,0 +1,19 @@
+#pragma once
+
+#include "experiment/experiment.hpp"
+#include "store/store.hpp"
+
+namespace memgrid {
+
+/// "3 done, 2 running, 10 queued".
+std::string count_states(const std::vector<RunStatus>& statuses);
+
+/// The time that the running and queued runs have left, at the pace of this experiment's own runs.
+struct TimeLeft {
+  std::vector<std::optional<double>> run_seconds;  ///< Nothing for a run that has ended, or while no pace is known.
+  std::optional<double> seconds;
+  int64_t at_once = 1;  ///< The runs that are running now, or 1.
+};
+TimeLeft estimate_time_left(const Experiment& experiment, const std::vector<RunStatus>& statuses);
+
+}  // namespace memgrid

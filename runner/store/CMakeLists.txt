@@ -1,0 +1,1 @@
+memgrid_layer(store PUBLIC memgrid_train)
