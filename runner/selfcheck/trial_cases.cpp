@@ -29,6 +29,22 @@ TrialCase ragged_case() {
            {"memory.conv", true}}};
 }
 
+/// Attention has kernels of its own for each width of head. Two query heads share each head of keys and values here.
+TrialCase grouped_heads_case(int64_t head_width) {
+  return {512,
+          1,
+          {{"train.precision", "bf16"},
+           {"train.warmup", int64_t{1}},
+           {"model.width", int64_t{64}},
+           {"model.blocks", int64_t{1}},
+           {"model.context", int64_t{70}},
+           {"train.batch", int64_t{2}},
+           {"model.heads", int64_t{4}},
+           {"model.kv_heads", int64_t{2}},
+           {"model.head_dim", head_width},
+           {"memory.plugin", "none"}}};
+}
+
 /// Products form chains only where the tokens fill whole tiles, and the longest reach into the next block.
 TrialCase chained_case() {
   return {512,
@@ -52,7 +68,8 @@ RunSpec TrialCase::spec(const Registry& registry) const {
 }
 
 std::vector<TrialCase> compared_cases(CheckSize size) {
-  if (size == CheckSize::kFull) return {ragged_case(), chained_case(), f32_case(size)};
+  if (size == CheckSize::kFull)
+    return {ragged_case(), chained_case(), grouped_heads_case(32), grouped_heads_case(128), f32_case(size)};
   TrialCase one_tile = at_size(ragged_case(), size);
   one_tile.settings["model.context"] = int64_t{32};
   return {one_tile, f32_case(size)};

@@ -3,6 +3,8 @@
 #include "../model/tiny_run.hpp"
 #include "cuda_tests/any_gpu/rig.hpp"
 #include "emulator/emulator.hpp"
+#include "loader/devices.hpp"
+#include "memgrid/attention.hpp"
 #include "train/trainer.hpp"
 
 namespace memgrid::gpu_tests {
@@ -60,6 +62,31 @@ TEST(MergedStep, GivesTheLossesAndGradientsOfSeparateLaunchesInAnyOrder) {
   vary_schedule(1);
   const Steps backward = take_steps("chained", true);
   EXPECT_TRUE(backward.losses == chained.losses && backward.first_gradients == chained.first_gradients);
+}
+
+TEST(MergedStep, GivesTheGradientsOfTheCpuForOtherHeads) {
+  const Variable chosen[] = {{"MEMGRID_CUDA_ATTENTION", "flash"}, {"MEMGRID_CUDA_PRODUCTS", "first"}};
+  const Registry registry;
+  const Corpus corpus = testing::made_up_corpus();
+  for (const Heads& heads : {Heads{3, 3, 32}, Heads{1, 1, 128}, Heads{4, 2, 32}}) {
+    const RunSpec spec = testing::tiny_run(registry, {{"model.context", int64_t{32}},
+                                                      {"train.batch", int64_t{2}},
+                                                      {"train.precision", "bf16"},
+                                                      {"model.heads", heads.queries},
+                                                      {"model.kv_heads", heads.key_values},
+                                                      {"model.head_dim", heads.width},
+                                                      {"optim.matrices.steps", int64_t{1}}});
+    const auto gradients = [&](Device& device) {
+      Trainer trainer(spec, registry, corpus, device, true);
+      trainer.initialise();
+      trainer.step();
+      trainer.collect();
+      return trainer.gradients();
+    };
+    const auto found = gradients(*open_gpu());
+    for (const auto& [name, expected] : gradients(*open_device(DeviceKind::kCpu, {.threads = 1})))
+      EXPECT_LT(relative_error(found.at(name), expected), 0.02) << name << ", heads of " << heads.width;
+  }
 }
 
 }  // namespace merged_step_test

@@ -46,5 +46,22 @@ TEST(TrialCases, CompareEveryKernelOfTheDefaultStep) {
   EXPECT_THAT(uses_in(compared_cases(CheckSize::kFull)), ::testing::IsSupersetOf(needed));
 }
 
+TEST(TrialCases, CompareAttentionForEveryWidthOfHeadAndWithGroups) {
+  const Registry registry;
+  std::set<int64_t> widths;
+  bool has_groups = false;
+  for (const TrialCase& trial : compared_cases(CheckSize::kFull)) {
+    const GpuStep step = describe_gpu_step(trial.spec(registry), registry, trial.vocab, 0);
+    for (const kernels::Launch& launch : step.launches) {
+      const auto* call = std::get_if<kernels::AttentionGradient>(&launch.kernel);
+      if (call == nullptr || !step.is_bf16) continue;
+      widths.insert(call->forward.heads.width);
+      has_groups = has_groups || call->forward.heads.group_size() > 1;
+    }
+  }
+  for (int64_t width = 1; width <= 1024; ++width) EXPECT_EQ(widths.contains(width), kernels::is_head_width(width));
+  EXPECT_TRUE(has_groups);
+}
+
 }  // namespace
 }  // namespace memgrid
