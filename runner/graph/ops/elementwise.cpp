@@ -40,10 +40,13 @@ Value operand_gradient(const ElementwiseOp& op, const std::vector<ValueOrNumber>
       return dy * ((is_less(own, x[1 - operand]) + is_less_equal(own, x[1 - operand])) * 0.5);
     case Opcode::kMaximum:
       return dy * ((is_greater(own, x[1 - operand]) + is_greater_equal(own, x[1 - operand])) * 0.5);
-    case Opcode::kClamp:  // At a bound it goes to x. Where the bounds cross, the result is the high one.
-      if (operand == 0) return where(is_less(own, x[1]), 0, where(is_greater(own, x[2]), 0, dy));
-      if (operand == 1) return where(is_less(x[0], own), where(is_greater(own, x[2]), 0, dy), 0);
-      return where(is_greater(x[0], own), dy, where(is_greater(x[1], own), dy, 0));
+    case Opcode::kClamp: {  // At a bound it goes to x. Where the bounds cross, the result is the high one.
+      const Value is_over =
+          x[1].is_number && x[2].is_number ? is_greater(x[0], x[2]) : is_greater(maximum(x[0], x[1]), x[2]);
+      if (operand == 2) return where(is_over, dy, 0);
+      const Value is_under = is_less(x[0], x[1]);
+      return operand == 1 ? where(is_under, where(is_over, 0, dy), 0) : where(is_under, 0, where(is_over, 0, dy));
+    }
     case Opcode::kWhere:
       return operand == 1 ? where(x[0].value, dy, 0) : where(x[0].value, 0, dy);
     case Opcode::kAbs:
