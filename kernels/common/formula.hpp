@@ -100,6 +100,13 @@ struct Formula {
       return ++packs == kPacks;
     }
 
+    /// A CPU touches each tensor in bursts. Asking for a later tile keeps memory busy while this one is computed.
+    MEMGRID_SHARED static void prefetch([[maybe_unused]] Floats place) {
+#ifndef __CUDACC__
+      __builtin_prefetch((place + 2 * kPacks * kPack).data);
+#endif
+    }
+
     template <class Visit>
     MEMGRID_SHARED void each(Visit visit) const {
       for (int i = 0, end = kPacks == 1 ? 1 : packs; i < end; ++i) visit(i);
@@ -124,7 +131,10 @@ struct Formula {
       if (step.rounds) tile.each([&](int i) { result[i] = rounded(result[i]); });
       if (!step.tensor) continue;
       with_known_type(step.tensor, [&](Floats out) {
-        tile.each([&](int i) { out.store(tile.cells[i].at, tile.cells[i].count, result[i]); });
+        tile.each([&](int i) {
+          tile.prefetch(out + tile.cells[i].at);
+          out.store(tile.cells[i].at, tile.cells[i].count, result[i]);
+        });
       });
     }
     tile.packs = 0;
@@ -139,7 +149,11 @@ struct Formula {
     }
     const bool is_row = step.broadcast == Broadcast::kRow;
     with_known_type(step.tensor, [&](Floats x) {
-      tile.each([&](int i) { result[i] = x.load(is_row ? cells[i].column : cells[i].at, cells[i].count); });
+      tile.each([&](int i) {
+        const Floats from = x + (is_row ? cells[i].column : cells[i].at);
+        tile.prefetch(from);
+        result[i] = from.load(0, cells[i].count);
+      });
     });
   }
 

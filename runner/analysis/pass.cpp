@@ -38,9 +38,8 @@ Pass::Pass(Model& model, TensorStore& store, const PassSize& size, const Hook& h
 // The head is the largest product, so where it comes last it is taken for the picked positions alone.
 Value Pass::pick(Value logits) {
   const auto rows_of = [&](Value x) { return gather_as(reshape(x, {-1, x.width()}), picked_, Type::kF32); };
-  const Node* head = made_by(logits, "product");
-  return head != nullptr && is_plain_linear(*head) ? linear(rows_of(head->inputs[0]), head->inputs[1])
-                                                   : rows_of(logits);
+  const Node* head = made_by_linear(logits);
+  return head != nullptr ? linear(rows_of(head->inputs[0]), head->inputs[1]) : rows_of(logits);
 }
 
 Value Pass::at(Site site) const {

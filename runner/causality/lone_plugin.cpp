@@ -4,8 +4,9 @@
 #include <set>
 
 #include "graph/gradients.hpp"
+#include "graph/held_values.hpp"
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
+#include "graph/ops/lookup.hpp"
 #include "memgrid/ngram.hpp"
 #include "support/hash.hpp"
 
@@ -88,6 +89,7 @@ LonePlugin::LonePlugin(Model& model, Device& device, const Options& options)
   Values outputs{forward_.logits};
   weights_ = unit_noise(forward_.logits.size(), 1);
   if (options.with_gradients) {
+    holds_ = memgrid::hold_stopped_values(graph_, outputs);
     Gradients backward(graph_.leaves(Leaf::Kind::kParameter));
     backward.propagate(forward_.logits,
                        graph_.constant("score weights", forward_.logits.shape(), [&] { return weights_; }));
@@ -106,7 +108,7 @@ void LonePlugin::shrink_table(Value table) {
   for (int index = 0; index < std::ssize(graph_.nodes()); ++index) {
     const Node& node = graph_.nodes()[index];
     if (std::ranges::count(node.inputs, table) == 0) continue;
-    if (node.op->name() != "gather") return;
+    if (op_as<GatherOp>(node) == nullptr) return;
     readers.push_back(index);
   }
   const Leaf& leaf = *graph_.leaf(table);
@@ -135,6 +137,8 @@ void LonePlugin::set_parameter(const std::string& name, const Numbers& numbers) 
   program_->set(parameters_.at(name), numbers);
   numbers_[name] = numbers;
 }
+
+void LonePlugin::hold_stopped_values() { program_->set(holds_, Numbers{1}); }
 
 LonePlugin::Numbers LonePlugin::run(std::span<const Tokens> sequences) {
   const int64_t stretch = forward_.logits.size() / options_.batch;

@@ -36,6 +36,8 @@ class LonePlugin {
   int64_t width() const { return forward_.logits.width(); }
   /// Of the latest run's score, by parameter.
   Numbers gradient(const std::string& name) const;
+  /// From now on, what passes no gradient keeps its value of the latest run. It needs `with_gradients`.
+  void hold_stopped_values();
   /// Fixed random weights: the score is their dot product with the result.
   const Numbers& score_weights() const { return weights_; }
 
@@ -55,6 +57,7 @@ class LonePlugin {
   std::map<std::string, Value> gradients_;
   std::map<std::string, Numbers> numbers_;
   Numbers weights_;
+  Value holds_;
   std::optional<Program> program_;
 };
 

@@ -115,6 +115,7 @@ std::string check_gradients(const Trial& trial) {
   bench.run();
   std::map<std::string, Numbers> gradients;
   for (const auto& [name, numbers] : bench.memory.parameters()) gradients[name] = bench.memory.gradient(name);
+  bench.memory.hold_stopped_values();
   double worst = 0;
   for (const auto& [name, gradient] : gradients) {
     std::vector<double> errors(kDirections);

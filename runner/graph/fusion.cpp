@@ -2,11 +2,16 @@
 
 #include <algorithm>
 
+#include "graph/elementwise_fusion.hpp"
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
+#include "graph/ops/elementwise.hpp"
+#include "graph/ops/layout.hpp"
+#include "graph/ops/loss.hpp"
 
 namespace memgrid {
 namespace {
+
+using kernels::Opcode;
 
 /// The nodes that it stood on are left; they run only if something else still needs them.
 void compute_instead(Graph& graph, int index, const std::shared_ptr<const Op>& op, const Values& inputs) {
@@ -17,21 +22,21 @@ void compute_instead(Graph& graph, int index, const std::shared_ptr<const Op>& o
 
 void fuse_swiglu(Graph& graph, int index) {
   const Node& multiply = graph.nodes()[index];
-  const Node* activation = made_by(multiply.inputs[0], "silu");
-  const Node* left = activation != nullptr ? made_by(activation->inputs[0], "columns") : nullptr;
-  const Node* right = made_by(multiply.inputs[1], "columns");
+  const Node* activation = made_by<ElementwiseOp>(multiply.inputs[0]);
+  if (activation == nullptr || !computes(*activation, Opcode::kSilu)) return;
+  const Node* left = made_by<ColumnsOp>(activation->inputs[0]);
+  const Node* right = made_by<ColumnsOp>(multiply.inputs[1]);
   if (left == nullptr || right == nullptr || left->inputs != right->inputs) return;
   const int64_t half = left->outputs[0].width();
   const bool are_halves = left->inputs[0].width() == 2 * half && right->outputs[0].width() == half;
-  if (are_halves && first_column(*left) == 0 && first_column(*right) == half)
+  if (are_halves && op_as<ColumnsOp>(*left)->first() == 0 && op_as<ColumnsOp>(*right)->first() == half)
     compute_instead(graph, index, swiglu_op(), left->inputs);
 }
 
 void fuse_head(Graph& graph, int index) {
   const Node& loss = graph.nodes()[index];
-  const Node* head = made_by(loss.inputs[0], "product");
-  if (head == nullptr || !is_plain_linear(*head)) return;
-  compute_instead(graph, index, head_loss_op(), {head->inputs[0], head->inputs[1], loss.inputs[1]});
+  if (const Node* head = made_by_linear(loss.inputs[0]))
+    compute_instead(graph, index, std::make_shared<HeadLossOp>(), {head->inputs[0], head->inputs[1], loss.inputs[1]});
 }
 
 /// For each value, the live nodes that read it. An output counts as read after the last node.
@@ -55,8 +60,9 @@ void fuse_addend(Graph& graph, int index, const std::vector<std::vector<int>>& r
   if (source < 0 || source == graph.producer(other) || graph.leaf(other) != nullptr || readers[term.id()].size() != 1)
     return;
   Node fused = graph.nodes()[source];
-  if (fused.outputs[0] != term || !fused.op->takes_addend(fused)) return;
+  if (fused.outputs[0] != term || fused.addend || !fused.op->takes_addend(fused)) return;
   if (type_of(other) != type_of(sum) || term.shape() != sum.shape()) return;
+  fused.addend = static_cast<int>(fused.inputs.size());
   fused.inputs.push_back(other);
   fused.outputs[0] = sum;
   graph.replace(index, {});
@@ -66,15 +72,15 @@ void fuse_addend(Graph& graph, int index, const std::vector<std::vector<int>>& r
 /// The head's backward pass computes the logits anyway, so its forward pass can go if nothing needs the losses sooner.
 void reuse_losses(Graph& graph, int index, const std::vector<std::vector<int>>& readers) {
   Node backward = graph.nodes()[index];
-  for (const int candidate : readers[backward.inputs[2].id()]) {
+  for (const int candidate : readers[backward.inputs[HeadLossOp::kTargets].id()]) {
     if (candidate >= index) return;
     const Node& forward = graph.nodes()[candidate];
-    if (!forward.op || forward.op->name() != "head_loss" ||
+    if (op_as<HeadLossOp>(forward) == nullptr ||
         !std::equal(forward.inputs.begin(), forward.inputs.end(), backward.inputs.begin()))
       continue;
     const Value losses = forward.outputs[0];
     if (readers[losses.id()].front() <= index) return;
-    backward.outputs[2] = losses;
+    backward.outputs[HeadLossGradientOp::kLosses] = losses;
     graph.replace(candidate, {});
     return graph.replace(index, backward);
   }
@@ -84,13 +90,10 @@ void reuse_losses(Graph& graph, int index, const std::vector<std::vector<int>>& 
 /// its own, since attention reads each key many times.
 void fuse_rope_gradient(Graph& graph, int index, const std::vector<std::vector<int>>& readers) {
   const Node turn = graph.nodes()[index];
-  const Node* source = attention_gradient_before(turn);
-  if (source == nullptr || readers[turn.inputs[0].id()].size() != 1) return;
-  Node fused = *source;
-  fused.inputs.push_back(turn.inputs[1]);
-  fused.outputs[0] = turn.outputs[0];
+  const std::optional<Node> fused = merged_into_attention_gradient(turn);
+  if (!fused || readers[turn.inputs[0].id()].size() != 1) return;
   graph.replace(index, {});
-  graph.replace(graph.producer(turn.inputs[0]), fused);
+  graph.replace(graph.producer(turn.inputs[0]), *fused);
 }
 
 void fuse_cast(Graph& graph, int index) {
@@ -98,7 +101,8 @@ void fuse_cast(Graph& graph, int index) {
   const int source = graph.producer(cast.inputs[0]);
   if (source < 0 || type_of(cast.outputs[0]).type != Type::kBf16) return;
   Node fused = graph.nodes()[source];
-  if (fused.outputs[0] != cast.inputs[0] || !fused.op->gives_narrow_copy(fused)) return;
+  if (fused.outputs[0] != cast.inputs[0] || fused.narrow_copy || !fused.op->gives_narrow_copy(fused)) return;
+  fused.narrow_copy = static_cast<int>(fused.outputs.size());
   fused.outputs.push_back(cast.outputs[0]);
   graph.replace(index, {});
   graph.replace(source, fused);
@@ -108,21 +112,22 @@ void fuse_cast(Graph& graph, int index) {
 
 void fuse_forward(Graph& graph, int first_node) {
   for (int index = first_node; index < std::ssize(graph.nodes()); ++index) {
-    const std::string op = graph.nodes()[index].op ? graph.nodes()[index].op->name() : "";
-    if (op == "multiply") fuse_swiglu(graph, index);
-    if (op == "cross_entropy") fuse_head(graph, index);
+    const Node& node = graph.nodes()[index];
+    if (computes(node, Opcode::kMultiply)) fuse_swiglu(graph, index);
+    if (op_as<CrossEntropyOp>(node) != nullptr) fuse_head(graph, index);
   }
 }
 
 void fuse_finished(Graph& graph, const Values& outputs) {
   const auto readers = find_readers(graph, outputs);
   for (const int index : graph.live_nodes(outputs)) {
-    const std::string op = graph.nodes()[index].op->name();
-    if (op == "add") fuse_addend(graph, index, readers);
+    const Node& node = graph.nodes()[index];
     fuse_rope_gradient(graph, index, readers);
-    if (op == "cast") fuse_cast(graph, index);
-    if (op == "head_loss gradient") reuse_losses(graph, index, readers);
+    if (computes(node, Opcode::kAdd)) fuse_addend(graph, index, readers);
+    if (op_as<CastOp>(node) != nullptr) fuse_cast(graph, index);
+    if (op_as<HeadLossGradientOp>(node) != nullptr) reuse_losses(graph, index, readers);
   }
+  fuse_elementwise(graph, outputs);
 }
 
 }  // namespace memgrid

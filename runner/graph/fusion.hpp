@@ -8,8 +8,8 @@ namespace memgrid {
 /// It goes before differentiation, so that their fused gradients are used too.
 void fuse_forward(Graph& graph, int first_node = 0);
 
-/// Folds additions, casts and rope's gradient into the ops before them, and takes the losses from the head's backward
-/// pass. It goes last: only `outputs` are sure to be there afterwards.
+/// Folds additions, casts and RoPE's gradient into the ops before them, takes the losses from the head's backward pass,
+/// and fuses the chains of element-wise ops that remain. It goes last: only `outputs` are sure to be there afterwards.
 void fuse_finished(Graph& graph, const Values& outputs);
 
 }  // namespace memgrid

@@ -40,7 +40,9 @@ struct Leaf {
 struct Node {
   std::shared_ptr<const Op> op;  ///< Null once fusion has absorbed the node.
   Values inputs;
-  Values outputs;  ///< Those that nothing reads are the op's scratch memory.
+  Values outputs;                  ///< Those that nothing reads are the op's scratch memory.
+  std::optional<int> addend;       ///< Set by fusion: the input that is added to the first output.
+  std::optional<int> narrow_copy;  ///< Set by fusion: the output that repeats the first in bf16.
 };
 
 /// Some of a graph's nodes, named by their ops, which stay the same when nodes move.

@@ -20,9 +20,9 @@ class HoldOp : public Op {
 
 }  // namespace
 
-Value hold_stopped_values(Graph& graph) {
+Value hold_stopped_values(Graph& graph, const Values& outputs) {
   const Value holds = graph.cache({{1}});
-  for (int index = 0; index < graph.node_count(); ++index) {
+  for (const int index : graph.live_nodes(outputs)) {
     const Node& node = graph.nodes()[index];
     if (op_as<StopGradientOp>(node) == nullptr) continue;
     const Value x = node.inputs[0];

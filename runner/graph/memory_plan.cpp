@@ -102,7 +102,9 @@ class Planner {
   /// An input whose memory the first output can take over.
   std::optional<int> donor(int index) const {
     const Node& node = graph_.nodes()[index];
-    for (const int position : node.op->reusable_inputs(node)) {
+    std::vector<int> candidates = node.op->reusable_inputs(node);
+    if (node.addend) candidates.insert(candidates.begin(), *node.addend);
+    for (const int position : candidates) {
       const Value input = node.inputs[position];
       const auto shares = [&](Value other) { return owner(other) == owner(input); };
       const TensorType& wanted = type_of(node.outputs[0]);

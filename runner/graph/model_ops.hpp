@@ -43,17 +43,11 @@ struct Clipping {
 };
 Clipping clip_to_norm(const Values& gradients, double limit);
 
-// The fused ops. Each equals a composition of plainer ones, which fusion.cpp replaces by it.
-
-/// silu(left half of x) · right half of x.
+/// silu(left half of x) · right half of x, which fusion puts in place of those ops.
 std::shared_ptr<const Op> swiglu_op();
-/// cross_entropy(linear(x, weight), targets), a few rows of logits at a time.
-std::shared_ptr<const Op> head_loss_op();
-/// If the node is RoPE's gradient, and follows a gradient of attention that can do its work too: that node.
-const Node* attention_gradient_before(const Node& node);
-/// The first column that a node of the op "columns" takes.
-int64_t first_column(const Node& columns);
-/// Whether a node of the op "product" is a plain x Wᵀ.
-bool is_plain_linear(const Node& product);
+/// If the node is RoPE's gradient, and follows a gradient of attention that can do its work too: one node for both.
+std::optional<Node> merged_into_attention_gradient(const Node& node);
+/// The node that computes a value, if it is a plain x Wᵀ of its two inputs.
+const Node* made_by_linear(Value value);
 
 }  // namespace memgrid

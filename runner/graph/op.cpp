@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "memgrid/error.hpp"
 
@@ -23,10 +24,15 @@ void Op::require_floats(const Values& in) const {
   require(std::ranges::none_of(in, is_index), in, "it takes real numbers");
 }
 
-const Node* made_by(Value value, std::string_view op) {
-  const int index = value.graph().producer(value);
-  const Node* node = index < 0 ? nullptr : &value.graph().nodes()[index];
-  return node != nullptr && node->op && node->op->name() == op ? node : nullptr;
+std::vector<int> Op::all_inputs(const Node& node) {
+  std::vector<int> all(node.inputs.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+Value viewed(Value value) {
+  const Node* node = made_by<Op>(value);
+  return node != nullptr && node->op->is_view() ? viewed(node->inputs[0]) : value;
 }
 
 }  // namespace memgrid

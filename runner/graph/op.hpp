@@ -26,6 +26,7 @@ struct Buffer : TensorType {
 struct Lowering {
   std::vector<Buffer> in;
   std::vector<Buffer> out;
+  kernels::Floats addend, narrow_copy;  ///< Those of the node, or empty.
   std::vector<kernels::Kernel> kernels;
 
   void emit(kernels::Kernel kernel) { kernels.push_back(std::move(kernel)); }
@@ -36,6 +37,7 @@ class Op {
  public:
   explicit Op(std::string name) : name_(std::move(name)) {}
   virtual ~Op() = default;
+  /// For messages and timings. No pass may depend on it: see op_as().
   const std::string& name() const { return name_; }
 
   /// Checks the inputs and gives the outputs' types.
@@ -55,9 +57,9 @@ class Op {
   virtual std::vector<int> reusable_inputs(const Node& /*node*/) const { return {}; }
   /// Whether the output is the first input's own memory.
   virtual bool is_view() const { return false; }
-  /// Whether the node could take one more input, and add it to its first output for free.
+  /// Whether its kernels can add a tensor to the first output for free; see Node::addend.
   virtual bool takes_addend(const Node& /*node*/) const { return false; }
-  /// Whether the node could give one more output, and write its first there too, in bf16.
+  /// Whether its kernels can write the first output in bf16 as well; see Node::narrow_copy.
   virtual bool gives_narrow_copy(const Node& /*node*/) const { return false; }
   /// Whether it is slow, leaves most of a GPU idle and is not needed soon, so that nothing should queue behind it.
   virtual bool runs_in_background() const { return false; }
@@ -66,6 +68,7 @@ class Op {
   /// Throws an Error with the op's name and its inputs' shapes.
   void require(bool holds, const Values& in, std::string_view rule) const;
   void require_floats(const Values& in) const;
+  static std::vector<int> all_inputs(const Node& node);
 
  private:
   std::string name_;
@@ -91,8 +94,8 @@ const Node* made_by(Value value) {
   return node != nullptr && op_as<Kind>(*node) != nullptr ? node : nullptr;
 }
 
-/// The node that computes a value, if its op has this name.
-const Node* made_by(Value value, std::string_view op);
+/// The value whose memory this one is, through any views.
+Value viewed(Value value);
 
 inline bool is_index(Value value) { return type_of(value).type == Type::kIndex; }
 inline Type compute_type(Value value) { return value.graph().options().compute; }

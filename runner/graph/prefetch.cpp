@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
+#include "graph/ops/lookup.hpp"
+#include "graph/ops/updates.hpp"
 
 namespace memgrid {
 namespace {
@@ -84,10 +85,7 @@ void add_to(Excerpt& excerpt, const Graph& graph, const std::function<void()>& a
 }
 
 /// The leaf that a value is a view of, or nothing.
-Value viewed_leaf(Value value) {
-  while (const Node* view = made_by(value, "reshape")) value = view->inputs[0];
-  return value.graph().leaf(value) != nullptr ? value : Value();
-}
+Value viewed_leaf(Value value) { return value.graph().leaf(viewed(value)) != nullptr ? viewed(value) : Value(); }
 
 struct TableUses {
   std::vector<int> gathers;
@@ -99,9 +97,10 @@ std::optional<TableUses> find_uses(const Graph& graph, const Values& outputs, Va
   for (const int index : graph.live_nodes(outputs)) {
     const Node& node = graph.nodes()[index];
     if (std::ranges::find(node.inputs, table) == node.inputs.end()) continue;
-    if (node.op->name() == "gather" && viewed_leaf(node.inputs[1]) && uses.update < 0) {
+    const auto* adamw = op_as<AdamWOp>(node);
+    if (op_as<GatherOp>(node) != nullptr && viewed_leaf(node.inputs[1]) && uses.update < 0) {
       uses.gathers.push_back(index);
-    } else if (node.op->name() == "sparse adamw" && uses.update < 0) {
+    } else if (adamw != nullptr && adamw->is_sparse() && uses.update < 0) {
       uses.update = index;
     } else {
       return std::nullopt;
@@ -190,7 +189,7 @@ class Staging {
   void redirect_update(int index) const {
     Node update = graph_.nodes()[index];
     for (const Staged& staged : tensors_) std::ranges::replace(update.inputs, staged.whole, staged.now);
-    update.inputs.back() = locate(rows_, update.inputs.back());
+    update.inputs[AdamWOp::kIndices] = locate(rows_, update.inputs[AdamWOp::kIndices]);
     graph_.replace(index, update);
     graph_.move_nodes(graph_.node_count() - 1, graph_.node_count(), index);
   }

@@ -138,6 +138,8 @@ void Program::lower(int index, std::vector<kernels::Launch>& launches) const {
     launch.writes.emplace_back(address(output), type_of(output).bytes());
   }
   for (const int changed : node.op->changed_inputs(node)) launch.writes.push_back(launch.reads[changed]);
+  if (node.addend) lowering.addend = lowering.in[*node.addend];
+  if (node.narrow_copy) lowering.narrow_copy = lowering.out[*node.narrow_copy];
   node.op->lower(lowering);
   for (kernels::Kernel& kernel : lowering.kernels) {
     launches.push_back(launch);

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "graph/model_ops.hpp"
+#include "graph/op.hpp"
 #include "support/stopwatch.hpp"
 #include "train/trainer.hpp"
 
@@ -71,10 +72,11 @@ DeviceRates measure_rates(Device& device, Type compute) {
   TensorStore store(device);
   Program program(graph, outputs, store);
   store.initialise(1);
+  const auto name_of = [](Value result) { return made_by<Op>(result)->op->name(); };
   DeviceRates rates;
   for (const OpTiming& op : quickest(kRounds, [&] { return program.run_timed(); })) {
-    if (op.op == "product") rates.multiply_adds_per_second = op.multiply_adds / op.seconds;
-    if (op.op == "affine") rates.bytes_per_second = op.bytes / op.seconds;
+    if (op.op == name_of(outputs[0])) rates.multiply_adds_per_second = op.multiply_adds / op.seconds;
+    if (op.op == name_of(outputs[1])) rates.bytes_per_second = op.bytes / op.seconds;
   }
   return rates;
 }

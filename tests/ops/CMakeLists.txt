@@ -5,3 +5,7 @@ memgrid_expose_headers(memgrid_op_cases PUBLIC op_cases)
 target_link_libraries(memgrid_op_cases PUBLIC memgrid_graph memgrid_testing memgrid_loader GTest::gtest)
 
 memgrid_tests(ops LINK memgrid_op_cases)
+
+add_executable(formula_benchmark EXCLUDE_FROM_ALL formula_benchmark.cpp)
+target_link_libraries(formula_benchmark PRIVATE memgrid_graph memgrid_loader fmt::fmt)
+add_dependencies(formula_benchmark memgrid_modules)

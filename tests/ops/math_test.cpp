@@ -128,7 +128,7 @@ TEST_P(Math, HeldValuesStayWhileTheirInputsMove) {
   Graph graph;
   const Value x = graph.input({{2}});
   const Value y = x + stop_gradient(10 * x);
-  const Value holds = hold_stopped_values(graph);
+  const Value holds = hold_stopped_values(graph, {y});
   TensorStore store(device());
   Program program(graph, {y}, store);
   const auto run = [&](float is_held, const std::vector<float>& numbers) {

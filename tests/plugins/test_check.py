@@ -73,6 +73,7 @@ def test_an_op_of_its_own_passes_and_skips_the_gpu(memgrid, flawed):
         ("state", "determinism", "different losses"),
         ("state", "saving and loading", "other losses"),
         ("gradient", "gradients", "the gradient of 'memory.table'"),
+        ("rounded_gradient", "gradients", "the gradient of 'memory.table'"),
         ("row", "rows within bounds", "row 1009 is out of range"),
         ("overflow", "rows within bounds", "is out of range"),
         ("cache", "cached generation", "differs from the full pass"),

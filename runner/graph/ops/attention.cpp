@@ -91,13 +91,19 @@ double square_multiply_adds(Value out) { return static_cast<double>(out.size()) 
 /// The inputs are qkv, the forward pass's two outputs, dy and, once rope's gradient is fused in, the angles.
 class AttentionGradientOp : public OpOnHeads {
  public:
-  explicit AttentionGradientOp(const HeadLayout& heads) : OpOnHeads("attention gradient", heads) {}
+  explicit AttentionGradientOp(const HeadLayout& heads, bool undoes_rope = false)
+      : OpOnHeads("attention gradient", heads), undoes_rope_(undoes_rope) {}
+  bool undoes_rope() const { return undoes_rope_; }
+
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]), type_of(in[2])}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::AttentionGradient{attention_call(to.in[0], to.in[1], to.in[2]), to.in[3], to.out[0],
-                                       to.out[1].wide(), to.in.size() > 4 ? to.in[4].floats() : kernels::Floats{}});
+                                       to.out[1].wide(), undoes_rope_ ? to.in[4].floats() : kernels::Floats{}});
   }
   double multiply_adds(const Node& node) const override { return 4 * square_multiply_adds(node.inputs[1]); }
+
+ private:
+  bool undoes_rope_;
 };
 
 class AttentionOp : public OpOnHeads {
@@ -150,15 +156,16 @@ Value attention(Value qkv, const Heads& heads) {
   return apply_op<CachedAttentionOp>({narrowed, cache, graph.position()}, layout)[0];
 }
 
-const Node* attention_gradient_before(const Node& node) {
-  const auto* rotation = dynamic_cast<const RopeOp*>(node.op.get());
-  if (rotation == nullptr || !rotation->is_gradient()) return nullptr;
-  const Graph& graph = node.inputs[0].graph();
-  const int producer = graph.producer(node.inputs[0]);
-  if (producer < 0) return nullptr;
-  const Node& source = graph.nodes()[producer];
-  const auto* gradient = dynamic_cast<const AttentionGradientOp*>(source.op.get());
-  return gradient != nullptr && gradient->heads() == rotation->heads() && source.inputs.size() == 4 ? &source : nullptr;
+std::optional<Node> merged_into_attention_gradient(const Node& node) {
+  const auto* rotation = op_as<RopeOp>(node);
+  if (rotation == nullptr || !rotation->is_gradient()) return std::nullopt;
+  const Node* source = made_by<AttentionGradientOp>(node.inputs[0]);
+  const auto* gradient = source != nullptr ? op_as<AttentionGradientOp>(*source) : nullptr;
+  if (gradient == nullptr || gradient->undoes_rope() || gradient->heads() != rotation->heads()) return std::nullopt;
+  Node merged{std::make_shared<AttentionGradientOp>(gradient->heads(), true), source->inputs, source->outputs};
+  merged.inputs.push_back(node.inputs[1]);
+  merged.outputs[0] = node.outputs[0];
+  return merged;
 }
 
 }  // namespace memgrid

@@ -1,7 +1,6 @@
 #include "graph/ops/elementwise.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
@@ -127,12 +126,6 @@ void ElementwiseOp::differentiate(const Node& node, Value dy, Gradients& gradien
     if (how == Broadcast::kRow || how == Broadcast::kNumber) gradient = column_sums(gradient);
     gradients.add(input, gradient);
   }
-}
-
-std::vector<int> ElementwiseOp::reusable_inputs(const Node& node) const {
-  std::vector<int> all(node.inputs.size());
-  std::iota(all.begin(), all.end(), 0);
-  return all;
 }
 
 }  // namespace memgrid

@@ -18,12 +18,18 @@ class ElementwiseOp : public Op {
   std::vector<TensorType> infer(const Values& in) const override;
   void lower(Lowering& to) const override;
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override;
-  std::vector<int> reusable_inputs(const Node& node) const override;
+  std::vector<int> reusable_inputs(const Node& node) const override { return all_inputs(node); }
 
  private:
   Operation operation_;
   std::optional<Type> result_;
 };
+
+/// Whether a node applies this opcode to tensors alone.
+inline bool computes(const Node& node, kernels::Opcode opcode) {
+  const auto* op = op_as<ElementwiseOp>(node);
+  return op != nullptr && op->is(opcode);
+}
 
 /// A copy in another type.
 class CastOp : public ElementwiseOp {

@@ -1,8 +1,9 @@
+#include "graph/ops/layout.hpp"
+
 #include <algorithm>
 
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
 #include "memgrid/error.hpp"
 
 namespace memgrid {
@@ -51,30 +52,6 @@ class ColumnsGradientOp : public Op {
   int64_t first_, width_;
 };
 
-class ColumnsOp : public Op {
- public:
-  ColumnsOp(int64_t first, int64_t count) : Op("columns"), first_(first), count_(count) {}
-  int64_t first() const { return first_; }
-
-  std::vector<TensorType> infer(const Values& in) const override {
-    require_floats(in);
-    require(first_ >= 0 && count_ > 0 && first_ + count_ <= in[0].width(), in,
-            std::to_string(count_) + " columns from " + std::to_string(first_) + " must lie in the last axis");
-    return {type_of(in[0]).with_width(count_)};
-  }
-  void lower(Lowering& to) const override {
-    const kernels::Floats from = to.in[0].floats() + first_;
-    if (to.in[0].rows() == 1) return to.emit(kernels::Map{from, to.out[0], count_});
-    to.emit(kernels::CopyColumns{{from, to.in[0].width()}, to.out[0], count_, to.out[0].grid()});
-  }
-  void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
-    gradients.add(node.inputs[0], apply_op<ColumnsGradientOp>({dy}, first_, node.inputs[0].width())[0]);
-  }
-
- private:
-  int64_t first_, count_;
-};
-
 class ConcatenateOp : public Op {
  public:
   ConcatenateOp() : Op("concatenate") {}
@@ -117,6 +94,23 @@ class ConcatenateOp : public Op {
 
 }  // namespace
 
+std::vector<TensorType> ColumnsOp::infer(const Values& in) const {
+  require_floats(in);
+  require(first_ >= 0 && count_ > 0 && first_ + count_ <= in[0].width(), in,
+          std::to_string(count_) + " columns from " + std::to_string(first_) + " must lie in the last axis");
+  return {type_of(in[0]).with_width(count_)};
+}
+
+void ColumnsOp::lower(Lowering& to) const {
+  const kernels::Floats from = to.in[0].floats() + first_;
+  if (to.in[0].rows() == 1) return to.emit(kernels::Map{from, to.out[0], count_});
+  to.emit(kernels::CopyColumns{{from, to.in[0].width()}, to.out[0], count_, to.out[0].grid()});
+}
+
+void ColumnsOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {
+  gradients.add(node.inputs[0], apply_op<ColumnsGradientOp>({dy}, first_, node.inputs[0].width())[0]);
+}
+
 Value filled(Graph& graph, const Shape& shape, float number) {
   return graph.add(std::make_shared<FillOp>(shape, number), {})[0];
 }
@@ -132,7 +126,6 @@ Value reshape(Value x, Shape shape) {
 }
 
 Value columns(Value x, int64_t first, int64_t count) { return apply_op<ColumnsOp>({x}, first, count)[0]; }
-int64_t first_column(const Node& columns) { return dynamic_cast<const ColumnsOp&>(*columns.op).first(); }
 
 Value concatenate(const Values& values) {
   if (values.empty()) throw Error("concatenate: it needs at least one value");

@@ -1,32 +1,11 @@
+#include "graph/ops/lookup.hpp"
+
 #include "graph/gradients.hpp"
 #include "graph/indices.hpp"
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
 
 namespace memgrid {
 namespace {
-
-class GatherOp : public Op {
- public:
-  explicit GatherOp(Type type) : Op("gather"), type_(type) {}
-  std::vector<TensorType> infer(const Values& in) const override {
-    require(in[0].shape().size() == 2 && !is_index(in[0]) && is_index(in[1]), in,
-            "it takes a table [rows, width] and indices");
-    const int64_t limit = index_limit(in[1]);
-    require(limit <= in[0].rows(), in,
-            "the table must have the " + std::to_string(limit) + " rows that the indices reach");
-    return {type_of(in[1]).with_width(in[1].width() * in[0].width()).as(type_)};
-  }
-  void lower(Lowering& to) const override {
-    to.emit(kernels::Gather{to.in[0], to.in[1].indices(), to.out[0], {to.in[1].size(), to.in[0].width()}});
-  }
-  void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
-    gradients.add_rows(node.inputs[0], node.inputs[1], dy);
-  }
-
- private:
-  Type type_;
-};
 
 /// An op of its own, since it needs only the indices and so can run beside the forward pass.
 class SortOp : public Op {
@@ -80,6 +59,23 @@ class ScatterAddOp : public Op {
 };
 
 }  // namespace
+
+std::vector<TensorType> GatherOp::infer(const Values& in) const {
+  require(in[0].shape().size() == 2 && !is_index(in[0]) && is_index(in[1]), in,
+          "it takes a table [rows, width] and indices");
+  const int64_t limit = index_limit(in[1]);
+  require(limit <= in[0].rows(), in,
+          "the table must have the " + std::to_string(limit) + " rows that the indices reach");
+  return {type_of(in[1]).with_width(in[1].width() * in[0].width()).as(type_)};
+}
+
+void GatherOp::lower(Lowering& to) const {
+  to.emit(kernels::Gather{to.in[0], to.in[1].indices(), to.out[0], {to.in[1].size(), to.in[0].width()}});
+}
+
+void GatherOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {
+  gradients.add_rows(node.inputs[0], node.inputs[1], dy);
+}
 
 int64_t index_limit(Value indices) {
   if (const Leaf* leaf = indices.graph().leaf(indices)) return leaf->limit;

@@ -1,6 +1,7 @@
+#include "graph/ops/loss.hpp"
+
 #include "graph/gradients.hpp"
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
 
 namespace memgrid {
 namespace {
@@ -16,23 +17,6 @@ class CrossEntropyGradientOp : public Op {
                                   logits.width()});
   }
   std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {0}; }
-};
-
-class CrossEntropyOp : public Op {
- public:
-  CrossEntropyOp() : Op("cross_entropy") {}
-  std::vector<TensorType> infer(const Values& in) const override {
-    require(!is_index(in[0]) && is_index(in[1]) && in[1].size() == in[0].rows(), in,
-            "it takes a target for each row of logits");
-    return {{in[1].shape()}};
-  }
-  void lower(Lowering& to) const override {
-    const Buffer& logits = to.in[0];
-    to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[0], {}, {}, logits.grid(), logits.width()});
-  }
-  void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
-    gradients.add(node.inputs[0], apply_op<CrossEntropyGradientOp>({node.inputs[0], node.inputs[1], dy})[0]);
-  }
 };
 
 // The fused head's first inputs are x, the weight and the targets. The logits would be the step's largest tensor, so
@@ -55,51 +39,54 @@ kernels::HeadLoss head_loss(const Lowering& to, const Buffer& band, const Buffer
           band.rows()};
 }
 
-/// With dy and an optional addend, to the weight's gradient, x's gradient and the losses again.
-class HeadLossGradientOp : public Op {
- public:
-  HeadLossGradientOp() : Op("head_loss gradient") {}
-
-  std::vector<TensorType> infer(const Values& in) const override {
-    return {
-        {in[1].shape()}, type_of(in[0]).as(gradient_type(in[0])), {in[2].shape()}, logits_band(in), {in[2].shape()}};
-  }
-
-  void lower(Lowering& to) const override {
-    const kernels::Floats plus = to.in.size() > 4 ? to.in[4].floats() : kernels::Floats{};
-    to.emit(kernels::HeadGradient{head_loss(to, to.out[3], to.out[2]), to.in[3], to.out[1], plus, to.out[0],
-                                  to.out[4].wide()});
-  }
-
-  double multiply_adds(const Node& node) const override { return 3 * head_multiply_adds(node); }
-  std::vector<int> reusable_inputs(const Node& node) const override {
-    return std::vector<int>(node.inputs.size() - 4, 4);
-  }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 4; }
-};
-
-class HeadLossOp : public Op {
- public:
-  HeadLossOp() : Op("head_loss") {}
-  std::vector<TensorType> infer(const Values& in) const override { return {{in[2].shape()}, logits_band(in)}; }
-  void lower(Lowering& to) const override {
-    const kernels::HeadLoss head = head_loss(to, to.out[1], to.out[0]);
-    for (int64_t first = 0; first < head.rows; first += head.band_rows) {
-      to.emit(head.logits(first));
-      to.emit(head.loss(first));
-    }
-  }
-  void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
-    const Values parts = apply_op<HeadLossGradientOp>({node.inputs[0], node.inputs[1], node.inputs[2], dy});
-    gradients.add(node.inputs[1], parts[0]);
-    gradients.add(node.inputs[0], parts[1]);
-  }
-  double multiply_adds(const Node& node) const override { return head_multiply_adds(node); }
-};
-
 }  // namespace
 
+std::vector<TensorType> CrossEntropyOp::infer(const Values& in) const {
+  require(!is_index(in[0]) && is_index(in[1]) && in[1].size() == in[0].rows(), in,
+          "it takes a target for each row of logits");
+  return {{in[1].shape()}};
+}
+
+void CrossEntropyOp::lower(Lowering& to) const {
+  const Buffer& logits = to.in[0];
+  to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[0], {}, {}, logits.grid(), logits.width()});
+}
+
+void CrossEntropyOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {
+  gradients.add(node.inputs[0], apply_op<CrossEntropyGradientOp>({node.inputs[0], node.inputs[1], dy})[0]);
+}
+
+std::vector<TensorType> HeadLossOp::infer(const Values& in) const { return {{in[2].shape()}, logits_band(in)}; }
+
+void HeadLossOp::lower(Lowering& to) const {
+  const kernels::HeadLoss head = head_loss(to, to.out[1], to.out[0]);
+  for (int64_t first = 0; first < head.rows; first += head.band_rows) {
+    to.emit(head.logits(first));
+    to.emit(head.loss(first));
+  }
+}
+
+void HeadLossOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {
+  const Values parts = apply_op<HeadLossGradientOp>({node.inputs[0], node.inputs[1], node.inputs[2], dy});
+  gradients.add(node.inputs[1], parts[0]);
+  gradients.add(node.inputs[0], parts[1]);
+}
+
+double HeadLossOp::multiply_adds(const Node& node) const { return head_multiply_adds(node); }
+
+std::vector<TensorType> HeadLossGradientOp::infer(const Values& in) const {
+  return {{in[1].shape()}, type_of(in[0]).as(gradient_type(in[0])), {in[2].shape()}, logits_band(in), {in[2].shape()}};
+}
+
+void HeadLossGradientOp::lower(Lowering& to) const {
+  to.emit(kernels::HeadGradient{head_loss(to, to.out[3], to.out[2]), to.in[3], to.out[1], to.addend, to.out[0],
+                                to.out[4].wide()});
+}
+
+double HeadLossGradientOp::multiply_adds(const Node& node) const { return 3 * head_multiply_adds(node); }
+
+bool HeadLossGradientOp::takes_addend(const Node& /*node*/) const { return true; }
+
 Value cross_entropy(Value logits, Value targets) { return apply_op<CrossEntropyOp>({logits, targets})[0]; }
-std::shared_ptr<const Op> head_loss_op() { return std::make_shared<HeadLossOp>(); }
 
 }  // namespace memgrid

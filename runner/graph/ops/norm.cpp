@@ -9,7 +9,7 @@
 namespace memgrid {
 namespace {
 
-/// From x, the gain, dy and an optional addend, to dx and partial sums of the gain's gradient.
+/// From x, the gain and dy, to dx and partial sums of the gain's gradient.
 template <class Kernel>
 class NormGradientOp : public Op {
  public:
@@ -18,13 +18,14 @@ class NormGradientOp : public Op {
     return {type_of(in[0]), {{kernels::divide_up(in[0].rows(), Kernel::kRows), in[0].width()}}};
   }
   void lower(Lowering& to) const override {
-    const kernels::Floats plus = to.in.size() > 3 ? to.in[3].floats() : kernels::Floats{};
-    const kernels::Floats copy = to.out.size() > 2 ? to.out[2].floats() : kernels::Floats{};
-    to.emit(Kernel{to.in[0], to.in[1], to.in[2], plus, to.out[0], to.out[1], to.in[0].grid(), copy, epsilon_});
+    to.emit(Kernel{to.in[0], to.in[1], to.in[2], to.addend, to.out[0], to.out[1], to.in[0].grid(), to.narrow_copy,
+                   epsilon_});
   }
-  std::vector<int> reusable_inputs(const Node& node) const override { return {node.inputs.size() > 3 ? 3 : 2, 0}; }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 3; }
-  bool gives_narrow_copy(const Node& node) const override { return node.outputs.size() == 2; }
+  std::vector<int> reusable_inputs(const Node& node) const override {
+    return node.addend ? std::vector{0} : std::vector{2, 0};
+  }
+  bool takes_addend(const Node& /*node*/) const override { return true; }
+  bool gives_narrow_copy(const Node& /*node*/) const override { return true; }
 
  private:
   float epsilon_;

@@ -14,6 +14,7 @@ struct ProductRule {
   float plus_scale = 1;
   Type result = Type::kF32;
   bool is_symmetric = false;
+  bool has_plus = false;  ///< Whether a third input is added.
 };
 
 /// A factor's sizes after any transposing.
@@ -26,7 +27,7 @@ struct Factor {
   }
 };
 
-Value add_product(Value a, Value b, Value plus, const ProductRule& rule);
+Value add_product(Value a, Value b, Value plus, ProductRule rule);
 
 /// The inputs are A, B and, optionally, what is added.
 class ProductOp : public Op {
@@ -40,7 +41,7 @@ class ProductOp : public Op {
     require(a.columns == b.rows && a.batch == b.batch, in, "the inner sizes and the stacks must agree");
     TensorType result = type_of(in[0]).with_width(b.columns).as(rule_.result);
     if (rule_.transpose_a) result.shape = rule_.stacked ? Shape{a.batch, a.rows, b.columns} : Shape{a.rows, b.columns};
-    require(in.size() == 2 || type_of(in[2]) == result, in, "what is added must have the result's shape");
+    require(!rule_.has_plus || type_of(in[2]) == result, in, "what is added must have the result's shape");
     return {result};
   }
 
@@ -51,7 +52,7 @@ class ProductOp : public Op {
     };
     to.emit(kernels::Matmul{a.batch, a.rows, to.out[0].width(), a.columns, matrix(to.in[0], rule_.transpose_a),
                             matrix(to.in[1], rule_.transpose_b), matrix(to.out[0], false),
-                            to.in.size() > 2 ? to.in[2].floats() : kernels::Floats{}, rule_.scale, rule_.plus_scale,
+                            rule_.has_plus ? to.in[2].floats() : to.addend, rule_.scale, rule_.plus_scale,
                             rule_.is_symmetric});
   }
 
@@ -66,16 +67,16 @@ class ProductOp : public Op {
     };
     rule_.transpose_b ? give(b, dy, true, a, rule_.transpose_a) : give(b, a, !rule_.transpose_a, dy, false);
     rule_.transpose_a ? give(a, b, rule_.transpose_b, dy, true) : give(a, dy, false, b, !rule_.transpose_b);
-    if (node.inputs.size() > 2) gradients.add(node.inputs[2], dy * rule_.plus_scale);
+    if (rule_.has_plus) gradients.add(node.inputs[2], dy * rule_.plus_scale);
   }
 
   double multiply_adds(const Node& node) const override {
     return static_cast<double>(node.outputs[0].size()) * static_cast<double>(left(type_of(node.inputs[0])).columns);
   }
-  std::vector<int> reusable_inputs(const Node& node) const override {
-    return std::vector<int>(node.inputs.size() - 2, 2);
+  std::vector<int> reusable_inputs(const Node& /*node*/) const override {
+    return rule_.has_plus ? std::vector{2} : std::vector<int>();
   }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 2 && !rule_.is_symmetric; }
+  bool takes_addend(const Node& /*node*/) const override { return !rule_.has_plus && !rule_.is_symmetric; }
 
  private:
   Factor left(const TensorType& type) const { return {type, rule_.stacked, rule_.transpose_a}; }
@@ -84,15 +85,16 @@ class ProductOp : public Op {
   ProductRule rule_;
 };
 
-Value add_product(Value a, Value b, Value plus, const ProductRule& rule) {
+Value add_product(Value a, Value b, Value plus, ProductRule rule) {
   Values inputs{cast(a, compute_type(a)), cast(b, compute_type(a))};
+  rule.has_plus = static_cast<bool>(plus);
   if (plus) inputs.push_back(cast(plus, rule.result));
   return apply_op<ProductOp>(inputs, rule)[0];
 }
 
 bool is_symmetric(Value matrices) {
-  const Node* source = made_by(matrices, "product");
-  return source != nullptr && dynamic_cast<const ProductOp&>(*source->op).rule().is_symmetric;
+  const Node* source = made_by<ProductOp>(matrices);
+  return source != nullptr && op_as<ProductOp>(*source)->rule().is_symmetric;
 }
 
 /// X Xᵀ and Xᵀ X are symmetric, and so are the square and the sum of symmetric matrices.
@@ -123,9 +125,11 @@ Value product(Value a, Value b, const ProductOptions& options) {
                       plus_scale, compute_type(a), gives_symmetric(a, b, options)});
 }
 
-bool is_plain_linear(const Node& product) {
-  const ProductRule& rule = dynamic_cast<const ProductOp&>(*product.op).rule();
-  return product.inputs.size() == 2 && rule.transpose_b && !rule.transpose_a && !rule.stacked && rule.scale == 1;
+const Node* made_by_linear(Value value) {
+  const Node* node = made_by<ProductOp>(value);
+  if (node == nullptr || node->addend) return nullptr;
+  const ProductRule& rule = op_as<ProductOp>(*node)->rule();
+  return !rule.has_plus && rule.transpose_b && !rule.transpose_a && !rule.stacked && rule.scale == 1 ? node : nullptr;
 }
 
 }  // namespace memgrid

@@ -1,8 +1,9 @@
+#include "graph/ops/updates.hpp"
+
 #include <algorithm>
 #include <numeric>
 
 #include "graph/model_ops.hpp"
-#include "graph/op.hpp"
 #include "memgrid/error.hpp"
 
 namespace memgrid {
@@ -53,37 +54,6 @@ class ClipOp : public Op {
   float limit_;
 };
 
-/// The inputs are the parameter, its two moments, the gradient, the three scalars and, if sparse, the indices.
-class AdamWOp : public Op {
- public:
-  AdamWOp(bool sparse, const AdamRule& rule, double decay)
-      : Op(sparse ? "sparse adamw" : "adamw"), sparse_(sparse), rule_(rule), decay_(decay) {}
-
-  std::vector<TensorType> infer(const Values& in) const override {
-    const bool second_fits = in[2].shape() == in[0].shape() || (sparse_ && in[2].shape() == Shape{in[0].rows(), 1});
-    require(in[1].shape() == in[0].shape() && second_fits, in, "the moments must have the parameter's shape");
-    return {};
-  }
-
-  void lower(Lowering& to) const override {
-    const auto& in = to.in;
-    const auto beta2 = static_cast<float>(rule_.beta2);
-    const int64_t* unique = sparse_ ? in[7].indices() : nullptr;
-    const bool by_row = in[2].size() != in[0].size();
-    if (by_row) to.emit(kernels::RowSecondMoment{in[3], in[2], unique, in[3].grid(), in[6].wide(), beta2});
-    to.emit(kernels::AdamW{in[0], in[3], in[1], in[2], unique, in[3].grid(), in[4].wide(), in[5].wide(), in[6].wide(),
-                           static_cast<float>(rule_.beta1), beta2, static_cast<float>(rule_.epsilon),
-                           static_cast<float>(decay_), by_row});
-  }
-
-  std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0, 1, 2}; }
-
- private:
-  bool sparse_;
-  AdamRule rule_;
-  double decay_;
-};
-
 class StackOp : public Op {
  public:
   explicit StackOp(Shape shape) : Op("stack"), shape_(std::move(shape)) {}
@@ -130,14 +100,9 @@ class MovingAverageOp : public Op {
 /// The computed values that x is a stack of, so that the stack need never be written; or else x alone. A leaf might
 /// have changed since it was stacked.
 Values unstacked(Value x) {
-  Graph& graph = x.graph();
-  const Node* node = graph.producer(x) < 0 ? nullptr : &graph.nodes()[graph.producer(x)];
-  if (node == nullptr || dynamic_cast<const StackOp*>(node->op.get()) == nullptr) return {x};
-  const auto is_computed = [&](Value part) {
-    while (graph.producer(part) >= 0 && graph.nodes()[graph.producer(part)].op->is_view())
-      part = graph.nodes()[graph.producer(part)].inputs[0];
-    return graph.leaf(part) == nullptr;
-  };
+  const Node* node = made_by<StackOp>(x);
+  if (node == nullptr) return {x};
+  const auto is_computed = [&](Value part) { return x.graph().leaf(viewed(part)) == nullptr; };
   return std::ranges::all_of(node->inputs, is_computed) ? node->inputs : Values{x};
 }
 
@@ -186,6 +151,25 @@ class DescendOp : public Op {
 };
 
 }  // namespace
+
+std::vector<TensorType> AdamWOp::infer(const Values& in) const {
+  const bool second_fits = in[2].shape() == in[0].shape() || (sparse_ && in[2].shape() == Shape{in[0].rows(), 1});
+  require(in[1].shape() == in[0].shape() && second_fits, in, "the moments must have the parameter's shape");
+  return {};
+}
+
+void AdamWOp::lower(Lowering& to) const {
+  const auto& in = to.in;
+  const auto beta2 = static_cast<float>(rule_.beta2);
+  const int64_t* unique = sparse_ ? in[kIndices].indices() : nullptr;
+  const bool by_row = in[2].size() != in[0].size();
+  if (by_row) to.emit(kernels::RowSecondMoment{in[3], in[2], unique, in[3].grid(), in[6].wide(), beta2});
+  to.emit(kernels::AdamW{in[0], in[3], in[1], in[2], unique, in[3].grid(), in[4].wide(), in[5].wide(), in[6].wide(),
+                         static_cast<float>(rule_.beta1), beta2, static_cast<float>(rule_.epsilon),
+                         static_cast<float>(decay_), by_row});
+}
+
+std::vector<int> AdamWOp::changed_inputs(const Node& /*node*/) const { return {0, 1, 2}; }
 
 Clipping clip_to_norm(const Values& gradients, double limit) {
   const Values results = apply_op<ClipOp>(gradients, limit);

@@ -57,6 +57,7 @@ void build(MemoryContext& model) {
   const Value door = model.parameter("door", {1}, Role::kVector, Init::constant(0));
   model.add_before_block(0, [=](Value h) {
     const Value v = e + square(e, flaw == "gradient" ? 1.5F : 2, flaw == "op_throws");
+    if (flaw == "rounded_gradient") return square(e + stop_gradient(round(16 * e) / 16 - e), 1.5F, false);
     if (flaw == "peeks") return v + rolled(e, 1);
     if (flaw == "peeks_if_positive") return v + rolled(h, 1) * relu(door);
     if (flaw == "peeks_if_negative") return v + rolled(h, 1) * relu(door * -1.0);
@@ -68,10 +69,11 @@ void build(MemoryContext& model) {
 Plugin describe() {
   return {.name = "flawed",
           .summary = "A memory with a flaw of your choosing",
-          .options = {Option::choice("flaw",
-                                     {"none", "peeks", "peeks_if_positive", "peeks_if_negative", "batch", "validation",
-                                      "state", "gradient", "row", "overflow", "cache", "throws", "op_throws"},
-                                     "what is wrong with it"),
+          .options = {Option::choice(
+                          "flaw",
+                          {"none", "peeks", "peeks_if_positive", "peeks_if_negative", "batch", "validation", "state",
+                           "gradient", "rounded_gradient", "row", "overflow", "cache", "throws", "op_throws"},
+                          "what is wrong with it"),
                       Option::count("rows", 1009, {1, 1e11}, "the size of the table")},
           .factory = Memory{build}};
 }

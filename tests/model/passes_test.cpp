@@ -1,0 +1,83 @@
+// A fusion that stops firing changes no result, only the speed. So these count the kernels of whole steps.
+
+#include <gmock/gmock.h>
+
+#include "train/step_cost.hpp"
+
+namespace memgrid::testing {
+namespace {
+
+constexpr int kBlocks = 4;
+
+class StepKernels {
+ public:
+  explicit StepKernels(Settings::Map settings = {}) {
+    const Registry registry;
+    settings.insert({{"data.path", "/made-up"}, {"budget.flops", 1e15}, {"memory.plugin", "engram"}});
+    launches_ = describe_gpu_step(resolve_run(registry, 1, settings), registry, 8192, 0).launches;
+  }
+
+  template <class Kind>
+  int64_t count(const std::function<bool(const Kind&)>& test = [](const Kind&) { return true; }) const {
+    return std::ranges::count_if(launches_, [&](const kernels::Launch& launch) {
+      const auto* kernel = std::get_if<Kind>(&launch.kernel);
+      return kernel != nullptr && test(*kernel);
+    });
+  }
+
+  template <class Kind>
+  int64_t first() const {
+    const auto is_kind = [](const kernels::Launch& launch) { return std::holds_alternative<Kind>(launch.kernel); };
+    return std::ranges::find_if(launches_, is_kind) - launches_.begin();
+  }
+
+ private:
+  std::vector<kernels::Launch> launches_;
+};
+
+TEST(Passes, FuseSwiGluAndTheHead) {
+  const StepKernels step;
+  EXPECT_EQ(step.count<kernels::SwiGlu>(), kBlocks);
+  EXPECT_EQ(step.count<kernels::SwiGluGradient>(), kBlocks);
+  EXPECT_EQ(step.count<kernels::HeadGradient>(), 1);
+  EXPECT_EQ(step.count<kernels::CrossEntropy>(), 0);  // The losses come from the head's backward pass.
+  const StepKernels plain(Settings::Map{{"train.fuse", false}});
+  EXPECT_EQ(plain.count<kernels::SwiGlu>() + plain.count<kernels::HeadGradient>(), 0);
+}
+
+TEST(Passes, FoldAdditionsCastsAndRopesGradientIntoTheirNeighbours) {
+  using Norm = kernels::RmsNormGradient;
+  const StepKernels step;
+  EXPECT_EQ(step.count<kernels::Matmul>([](const kernels::Matmul& call) { return call.batch == 1 && call.plus; }),
+            2 * kBlocks + 1);  // With the memory's projection.
+  EXPECT_EQ(step.count<Norm>([](const Norm& norm) { return static_cast<bool>(norm.plus); }), 2 * kBlocks);
+  EXPECT_EQ(step.count<Norm>([](const Norm& norm) { return static_cast<bool>(norm.dx_copy); }), 2 * kBlocks);
+  EXPECT_EQ(step.count<kernels::Rope>(), kBlocks);
+}
+
+TEST(Passes, FuseAPluginsFormulasAndFindNoneInTheDefaultStep) {
+  EXPECT_EQ(StepKernels().count<kernels::Formula>(), 0);
+  const auto computes = [](kernels::Opcode first, kernels::Opcode second) {
+    return [=](const kernels::Formula& formula) {
+      const std::span steps(formula.instructions, formula.count);
+      return std::ranges::count(steps, first, &kernels::Instruction::opcode) > 0 &&
+             std::ranges::count(steps, second, &kernels::Instruction::opcode) > 0;
+    };
+  };
+  using enum kernels::Opcode;
+  const StepKernels gated(Settings::Map{{"memory.gate", true}});
+  EXPECT_EQ(gated.count<kernels::Formula>(computes(kSignedRootGradient, kSigmoidGradient)), 1);
+  const StepKernels quantised(Settings::Map{{"memory.quantise", int64_t{4}}});
+  EXPECT_EQ(quantised.count<kernels::Formula>(computes(kRound, kAdd)), 1);
+}
+
+TEST(Passes, PrefetchAHostTableAndSortEarly) {
+  const StepKernels step;
+  EXPECT_LT(step.first<kernels::SortIndices>(), step.first<kernels::Matmul>());
+  EXPECT_EQ(step.count<kernels::CopyRows>(), 0);
+  // The table and its two moments are each fetched, taken from two places, kept and written back.
+  EXPECT_EQ(StepKernels(Settings::Map{{"memory.storage", "host"}}).count<kernels::CopyRows>(), 3 * 5);
+}
+
+}  // namespace
+}  // namespace memgrid::testing
