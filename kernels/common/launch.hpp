@@ -10,6 +10,7 @@
 #include "common/calls.hpp"
 #include "common/cross_entropy.hpp"
 #include "common/elementwise.hpp"
+#include "common/experts.hpp"
 #include "common/formula.hpp"
 #include "common/hashing.hpp"
 #include "common/head.hpp"
@@ -39,6 +40,7 @@ using Kernel = std::variant<Matmul, Attention, AttentionGradient, HeadGradient, 
                             HashNgrams, Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,         //
                             TopColumns, Take, TakeGradient, IndexArithmetic,                            //
                             Softmax, Outer, WeightedSum, PartDots,                                      //
+                            ExpertMatmul, RoutePairs, CombineExperts, CombineExpertsGradient,           //
                             Locate, CopyRows, Mirror,                                                   //
                             AdamW, RowSecondMoment, Stack, MovingAverage, Descend>;
 

@@ -30,6 +30,10 @@ void multiply_row(const Matmul& call) {
   }
 }
 
+bool suits_multiply_row(const Matmul& call) {
+  return !call.a.transposed && call.b.transposed && !call.a.data.is_narrow && call.k % (2 * kernels::kPack) == 0;
+}
+
 /// Part `part` of `parts` of one product of the batch, cut along the result's longer side.
 Matmul part_of(Matmul call, int64_t index, int64_t part, int64_t parts) {
   const bool by_rows = call.m >= call.n;
@@ -53,10 +57,7 @@ Matmul part_of(Matmul call, int64_t index, int64_t part, int64_t parts) {
 using Piece = std::function<void(float*)>;
 
 Piece prepare_piece(const Matmul& call, Scratch& scratch) {
-  if (call.m == 1 && !call.a.transposed && call.b.transposed && !call.a.data.is_narrow &&
-      call.k % (2 * kernels::kPack) == 0) {
-    return [call](float* /*spare*/) { multiply_row(call); };
-  }
+  if (call.m == 1 && suits_multiply_row(call)) return [call](float* /*spare*/) { multiply_row(call); };
   if (prefers_library(call.a.data.is_narrow)) {
     const PreparedProduct product = prepare_library_product(call);
     scratch.reserve(product.scratch_floats);
@@ -99,17 +100,62 @@ std::vector<Piece> band_pieces(const Matmul& call, Scratch& scratch) {
   return pieces;
 }
 
+/// For an expert that no token chose, or tokens that chose none.
+void store_empty_sums(const Matmul& call) {
+  for (int64_t row = 0; row < call.m; ++row) {
+    kernels::each_pack(OneThread{}, call.n, [&](int64_t column, int n) {
+      const int64_t at = row * call.out.stride + column;
+      call.out.data.store(at, n, call.plus ? call.plus_scale * call.plus.load(at, n) : kernels::Pack{});
+    });
+  }
+}
+
+void multiply_each_row(Matmul call) {
+  for (int64_t row = 0; row < call.m; ++row) {
+    multiply_row(call);
+    call.a.data = call.a.data + call.a.stride;
+    call.out.data = call.out.data + call.out.stride;
+    if (call.plus) call.plus = call.plus + call.out.stride;
+  }
+}
+
+constexpr int64_t kLeastSharedWork = 1 << 16;
+
 }  // namespace
 
 // Each thread gets whole parts and works on them alone. That spares barriers, and serves batches too.
 Task prepare(const Matmul& call, Scratch& scratch) {
-  constexpr int64_t kLeastSharedWork = 1 << 16;
   const int threads = call.batch * call.m * call.n * call.k < kLeastSharedWork ? 1 : scratch.threads();
   const bool in_bands = call.is_symmetric && call.batch * (call.m / band_rows(call)) >= threads;
   const std::vector<Piece> pieces = in_bands ? band_pieces(call, scratch) : even_pieces(call, threads, scratch);
   return [pieces, threads, &scratch] {
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
     for (const Piece& piece : pieces) piece(scratch.mine());
+  };
+}
+
+// The runs' lengths change with every step, so oneDNN's plans cannot serve, and threads take pieces as they come free.
+// The kernel is chosen by the whole call's size, never by a run's, so that a row's bits do not depend on the others.
+Task prepare(const kernels::ExpertMatmul& call, Scratch& scratch) {
+  constexpr int64_t kMostSingleRows = 16;  // As in generation, where packing the weights costs more than the sums.
+  constexpr int64_t kPiecesPerThread = 4;
+  const Matmul& whole = call.whole;
+  const bool by_rows = whole.m <= kMostSingleRows && suits_multiply_row(whole);
+  const int threads = whole.m * whole.n * whole.k < kLeastSharedWork ? 1 : scratch.threads();
+  const int64_t parts = threads == 1 ? 1 : kernels::divide_up(kPiecesPerThread * threads, whole.batch);
+  scratch.reserve(blocked_scratch(whole));
+  return [call, by_rows, threads, parts, &scratch] {
+    if (!call.sums_over_rows()) store_empty_sums(call.of(-1));
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+    for (int64_t piece = 0; piece < call.whole.batch * parts; ++piece) {
+      const Matmul part = part_of(call.of(piece / parts), 0, piece % parts, parts);
+      if (part.m == 0 || part.n == 0) continue;
+      if (part.k == 0) {
+        store_empty_sums(part);
+      } else {
+        by_rows ? multiply_each_row(part) : multiply_blocked(part, scratch.mine());
+      }
+    }
   };
 }
 

@@ -85,6 +85,7 @@ Task prepare(const Body& body, Scratch& scratch) {
 }
 
 Task prepare(const kernels::Matmul& call, Scratch& scratch);
+Task prepare(const kernels::ExpertMatmul& call, Scratch& scratch);
 Task prepare(const kernels::Attention& call, Scratch& scratch);
 Task prepare(const kernels::AttentionGradient& call, Scratch& scratch);
 Task prepare(const kernels::SortIndices& call, Scratch& scratch);

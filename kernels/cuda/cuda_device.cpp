@@ -108,6 +108,11 @@ class CudaDevice : public Device {
                     task_of({grid_of_body(lower.mirror)})});
   }
 
+  Task prepare(const kernels::ExpertMatmul& call, const Launch& /*launch*/) const {
+    const bool is_tiled = !choices_.is("products", "plain") && suits_tensor_cores(call.whole);
+    return task_of({is_tiled ? grid_of(ExpertProduct{call}) : grid_of(PlainExpertProduct{{}, call})});
+  }
+
   Task prepare(const Attention& call, const Launch& /*launch*/) { return attentions_.prepare(call); }
   Task prepare(const AttentionGradient& call, const Launch& /*launch*/) { return attentions_.prepare(call); }
   Task prepare(const kernels::SortIndices& call, const Launch& /*launch*/) { return sort_task(call, *queue_); }

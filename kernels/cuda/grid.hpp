@@ -6,6 +6,7 @@
 
 #include "common/launch.hpp"
 #include "gpu/programs/cached_row.hpp"
+#include "gpu/programs/expert_product.hpp"
 #include "gpu/programs/flash_attention.hpp"
 #include "gpu/programs/fused_head.hpp"
 #include "gpu/programs/norm_gradient.hpp"
@@ -36,7 +37,7 @@ using Program = std::variant<FlashAttention<32>, FlashAttention<64>, FlashAttent
                              SimpleQueryGradient<32>, SimpleQueryGradient<64>, SimpleQueryGradient<128>,          //
                              SimpleKeyGradient<32>, SimpleKeyGradient<64>, SimpleKeyGradient<128>,                //
                              HeadInputGradient, HeadWeightGradient, LossOfCachedRow,                              //
-                             PlainProduct, ProductGroup, ProductChain,                                            //
+                             PlainProduct, ProductGroup, ProductChain, ExpertProduct, PlainExpertProduct,         //
                              BodyGroup<kernels::Map>, BodyGroup<kernels::ColumnSums>, BodyGroup<kernels::AdamW>,  //
                              BodyGroup<kernels::MovingAverage>, BodyGroup<kernels::ChunkSquares>,                 //
                              BodyGroup<kernels::UnitNorm>, BodyGroup<kernels::Descend>,                           //

@@ -51,6 +51,14 @@ Value even_out_rows(UpdateContext& group, const std::string& name, Value x) {
   return unit_norm(x * inverse_root(second + 1e-20)) * std::sqrt(std::min(x.shape()[1], x.shape()[2]));
 }
 
+/// A parameter with three axes is a stack, such as a matrix for each expert.
+int64_t count_matrices(const Trainable& parameter) {
+  const Shape shape = parameter.value.shape();
+  if (shape.size() != 2 && shape.size() != 3)
+    throw SettingError("plugin", "muon takes only matrices, and '" + parameter.name + "' is none");
+  return parameter.parts * (shape.size() == 3 ? shape[0] : 1);
+}
+
 /// Matrices of one shape are updated as one stack.
 void update_alike(UpdateContext& group, const std::vector<const Trainable*>& alike, int64_t rows, int64_t columns) {
   std::vector<Value> parameters;
@@ -59,7 +67,7 @@ void update_alike(UpdateContext& group, const std::vector<const Trainable*>& ali
   for (const Trainable* parameter : alike) {
     parameters.push_back(parameter->value);
     gradients.push_back(parameter->gradient);
-    shape[0] += parameter->parts;
+    shape[0] += count_matrices(*parameter);
   }
   const Settings& settings = group.settings();
   const Value momentum = group.state(alike[0]->name + ".momentum", shape);
@@ -74,9 +82,8 @@ void update_alike(UpdateContext& group, const std::vector<const Trainable*>& ali
 void update(UpdateContext& group) {
   std::map<std::tuple<int64_t, int64_t, double>, std::vector<const Trainable*>> kinds;
   for (const Trainable& parameter : group.parameters()) {
-    if (parameter.value.shape().size() != 2)
-      throw SettingError("plugin", "muon takes only matrices, and '" + parameter.name + "' is none");
-    kinds[{parameter.value.rows() / parameter.parts, parameter.value.width(), parameter.decay}].push_back(&parameter);
+    const int64_t rows = parameter.value.rows() / count_matrices(parameter);
+    kinds[{rows, parameter.value.width(), parameter.decay}].push_back(&parameter);
   }
   for (const auto& [kind, alike] : kinds) update_alike(group, alike, std::get<0>(kind), std::get<1>(kind));
 }

@@ -64,7 +64,8 @@ Value Graph::constant(const std::string& name, const Shape& shape,
 }
 
 Value Graph::parameter(const std::string& name, const Shape& shape, Role role, Init init, int64_t parts) {
-  if (role != Role::kVector && shape.size() != 2) {
+  const bool is_stack = role == Role::kMatrix && shape.size() == 3;
+  if (role != Role::kVector && shape.size() != 2 && !is_stack) {
     throw Error(fmt::format("the parameter '{}' needs two axes for its role, not {}", name, shape_text(shape)));
   }
   return add_stored({shape}, {Leaf::Kind::kParameter, name, role, init, parts});

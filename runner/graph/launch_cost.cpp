@@ -37,6 +37,10 @@ LaunchCost cost(const Matmul& k, const Launch& /*launch*/) {
           bytes_of(k.a.data, k.batch * k.m * k.k) + b + bytes_of({k.out.data, plus}, {k.batch * k.m, k.n})};
 }
 
+LaunchCost cost(const ExpertMatmul& k, const Launch& launch) {
+  return {static_cast<double>(k.whole.m * k.whole.n) * static_cast<double>(k.whole.k), cost(0, launch).bytes};
+}
+
 /// One product over the half of the square of positions that is not masked.
 double causal_product(const Attention& k) {
   return static_cast<double>(k.batch * k.time * k.heads.out_width()) * static_cast<double>(k.time) / 2;

@@ -30,6 +30,7 @@ struct OpCase {
 
 std::vector<OpCase> op_cases();
 void add_math_cases(std::vector<OpCase>& cases);
+void add_expert_cases(std::vector<OpCase>& cases);
 void add_selection_cases(std::vector<OpCase>& cases);
 
 /// Compares the result with the oracle's, and each input's gradient with the oracle's finite differences.

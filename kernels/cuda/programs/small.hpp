@@ -22,17 +22,18 @@ struct PlainProduct : ThreadPerElement {
     return x.data.get(index * x.batch_stride + (x.transposed ? column * x.stride + row : row * x.stride + column));
   }
 
-  template <class Thread>
-  MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
-    const int64_t cell = thread.block() * kThreads + thread.index();
-    const int64_t index = cell / (call.m * call.n);
-    if (index >= call.batch) return;
-    const int64_t row = cell / call.n % call.m;
-    const int64_t column = cell % call.n;
+  MEMGRID_DEVICE static void compute(const kernels::Matmul& call, int64_t index, int64_t row, int64_t column) {
     float sum = 0;
     for (int64_t i = 0; i < call.k; ++i) sum += element(call.a, index, row, i) * element(call.b, index, i, column);
     const int64_t at = index * call.out.batch_stride + row * call.out.stride + column;
     call.out.data.set(at, call.scale * sum + (call.plus ? call.plus_scale * call.plus.get(at) : 0.0F));
+  }
+
+  template <class Thread>
+  MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
+    const int64_t cell = thread.block() * kThreads + thread.index();
+    const int64_t index = cell / (call.m * call.n);
+    if (index < call.batch) compute(call, index, cell / call.n % call.m, cell % call.n);
   }
 };
 

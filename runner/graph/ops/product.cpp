@@ -2,6 +2,7 @@
 #include "graph/model_ops.hpp"
 #include "graph/op.hpp"
 #include "memgrid/error.hpp"
+#include "memgrid/experts.hpp"
 
 namespace memgrid {
 namespace {
@@ -103,15 +104,18 @@ bool gives_symmetric(Value a, Value b, const ProductOptions& options) {
          (!options.plus || is_symmetric(options.plus));
 }
 
-}  // namespace
-
-Value linear(Value x, Value weight) {
+Value linear_as(Value x, Value weight, Type result) {
   if (weight.shape().size() != 2 || weight.width() != x.width()) {
     throw Error("linear: a weight for " + shape_text(x.shape()) + " must be [out, " + std::to_string(x.width()) +
                 "], not " + shape_text(weight.shape()));
   }
-  return add_product(x, weight, {}, {.transpose_b = true, .result = compute_type(x)});
+  return add_product(x, weight, {}, {.transpose_b = true, .result = result});
 }
+
+}  // namespace
+
+Value linear(Value x, Value weight) { return linear_as(x, weight, compute_type(x)); }
+Value router_logits(Value x, Value weight) { return linear_as(x, weight, Type::kF32); }
 
 Value product(Value a, Value b, const ProductOptions& options) {
   const size_t axes = a.shape().size();

@@ -25,6 +25,12 @@ int64_t* long_runs(Rig& r, Grid g) {
   return r.indices(rows);
 }
 
+int64_t* reversed(Rig& r, int64_t count) {
+  std::vector<int64_t> places(count);
+  for (int64_t i = 0; i < count; ++i) places[i] = count - 1 - i;
+  return r.indices(places);
+}
+
 Segments three_of(Rig& r, int64_t size) {
   Segments segments;
   for (int i = 0; i < 3; ++i) segments.add(r.floats(size), size);
@@ -244,6 +250,31 @@ std::vector<BodyCase> body_cases() {
       },
       [](Rig& r, Grid g) {
         return PartDots{cells(r, g, 2), cells(r, g), r.floats(2 * g.rows), {2 * g.rows, g.width}, 2};
+      },
+      [](Rig& r, Grid g) {
+        const auto list = [&](int64_t count) { return r.indices(r.draw(count, 0, 1)); };
+        return RoutePairs{long_runs(r, g),   reversed(r, g.rows), list(g.rows), list(g.rows),
+                          list(g.width + 2), r.wide(g.width + 1), g.rows,       2,
+                          g.width + 1};
+      },
+      [](Rig& r, Grid g) {
+        return CombineExperts{cells(r, g, 3),
+                              r.indices(r.draw(3 * g.rows, -1, 3 * g.rows)),
+                              r.floats(3 * g.rows),
+                              cells(r, g),
+                              cells(r, g),
+                              g,
+                              3};
+      },
+      [](Rig& r, Grid g) {
+        return CombineExpertsGradient{cells(r, g),
+                                      r.floats(g.rows),
+                                      cells(r, g),
+                                      reversed(r, g.rows),
+                                      r.indices(r.draw(g.rows, -1, g.rows)),
+                                      cells(r, g),
+                                      r.floats(g.rows),
+                                      g};
       },
       [](Rig& r, Grid g) {
         return Locate{long_runs(r, g), r.indices(r.draw(g.width, -1, 9)), r.indices(r.draw(g.width, 0, 9)), g.rows,
