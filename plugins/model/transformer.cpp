@@ -3,7 +3,7 @@
 #include <cmath>
 #include <memgrid/plugin.hpp>
 
-#include "sublayer.hpp"
+#include "experts.hpp"
 
 namespace memgrid::transformer {
 namespace {
@@ -67,24 +67,11 @@ Value attend(ModelContext& model, int64_t block, Value h) {
 
 Value feed_forward(ModelContext& model, int64_t block, Value h) {
   const Sublayer layer{model, block, "ffn", Component::kFeedForward};
-  const std::string& kind = model.settings().text("ffn");
-  int64_t hidden = model.settings().count("hidden");
-  if (hidden == 0) hidden = kind == "swiglu" ? (model.width() + 2) / 3 * 8 : 4 * model.width();
-  Value units;
-  if (kind == "swiglu") {
-    const Value both = layer.read(h, 2, hidden);
-    const Value gate = silu(columns(both, 0, hidden));
-    units = gate * columns(both, hidden, hidden);
-  } else if (kind == "relu") {
-    const Value bias = layer.parameter("bias", {hidden}, Role::kVector, Init::constant(0));
-    units = relu(layer.read(h, 1, hidden) + bias);
-  } else {
-    units = square(relu(layer.read(h, 1, hidden)));
-  }
-  return layer.write(sites::FeedForwardOutput{block}, model.site(sites::FeedForwardHidden{block}, units));
+  return model.settings().text("ffn") == "moe" ? mixture_of_experts(layer, h) : dense_feed_forward(layer, h);
 }
 
 Value build(ModelContext& model) {
+  check_expert_keys(model.settings());
   const auto per_token = [&](const char* name) {
     return model.parameter(name, {model.vocab(), model.width()}, Role::kEmbedding, Init::normal(kWeightDeviation),
                            {Component::kEmbedding});
@@ -111,9 +98,16 @@ Plugin describe() {
       .summary = "A pre-norm Transformer with RoPE",
       .options =
           {
-              Option::choice("ffn", {"swiglu", "relu", "relu2"}, "the kind of feed-forward layer"),
+              Option::choice("ffn", {"swiglu", "relu", "relu2", "moe"},
+                             "the kind of feed-forward layer; moe is a mixture of experts"),
               Option::count("hidden", 0, {0, 131072},
                             "the feed-forward width; 0 means 8/3 of the width for swiglu, and else 4 times it"),
+              Option::count("experts", 0, {0, 4096}, "for moe: the routed experts in each block"),
+              Option::count("active_experts", 0, {0, 4096}, "for moe: how many of those each token uses"),
+              Option::count("shared_experts", 0, {0, 16}, "for moe: further experts, which every token uses"),
+              Option::choice("expert_ffn", {"swiglu", "relu", "relu2"}, "for moe: each expert's kind of layer"),
+              Option::count("expert_hidden", 0, {0, 131072},
+                            "for moe: each expert's width; 0 divides the feed-forward width among those a token uses"),
               Option::count("heads", 0, {0, 1024}, "the heads of queries; 0 means width / head_dim"),
               Option::count("kv_heads", 0, {0, 1024}, "the heads of keys and values; 0 means as many as of queries"),
               Option::count("head_dim", 0, {0, 128}, "a head's width: 32, 64 or 128; 0 means width / heads, or 64"),

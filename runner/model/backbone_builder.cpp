@@ -49,7 +49,7 @@ Value BackboneBuilder::parameter(const std::string& name, const Shape& shape, Ro
   if (role == Role::kTable) throw Error(fmt::format("'{}' is a table, and only a memory may have one", name));
   if (name.starts_with("memory.") || name.starts_with("memories.") || name.starts_with("optim."))
     throw Error(fmt::format("the name '{}' belongs to another plugin", name));
-  if (options.matrices < 1 || shape.empty() || shape[0] % options.matrices != 0)
+  if (options.matrices < 1 || shape.empty() || shape[shape.size() == 3 ? 1 : 0] % options.matrices != 0)
     throw Error(fmt::format("'{}' of {} cannot hold {} matrices", name, shape_text(shape), options.matrices));
   model_.components_[name] = options.component;
   return graph_.parameter(name, shape, role, init, options.matrices);

@@ -58,6 +58,22 @@ TrialCase chained_case() {
            {"memory.before_block", Counts{0}}}};
 }
 
+/// The experts' runs of rows are of several tiles, and end within one.
+TrialCase experts_case() {
+  return {512,
+          1,
+          {{"train.precision", "bf16"},
+           {"train.warmup", int64_t{1}},
+           {"model.width", int64_t{128}},
+           {"model.blocks", int64_t{1}},
+           {"model.context", int64_t{70}},
+           {"train.batch", int64_t{3}},
+           {"model.ffn", "moe"},
+           {"model.experts", int64_t{4}},
+           {"model.active_experts", int64_t{2}},
+           {"memory.plugin", "none"}}};
+}
+
 }  // namespace
 
 RunSpec TrialCase::spec(const Registry& registry) const {
@@ -68,8 +84,9 @@ RunSpec TrialCase::spec(const Registry& registry) const {
 }
 
 std::vector<TrialCase> compared_cases(CheckSize size) {
-  if (size == CheckSize::kFull)
-    return {ragged_case(), chained_case(), grouped_heads_case(32), grouped_heads_case(128), f32_case(size)};
+  if (size == CheckSize::kFull) {
+    return {ragged_case(), chained_case(), grouped_heads_case(32), grouped_heads_case(128), experts_case(), f32_case(size)};
+  }
   TrialCase one_tile = at_size(ragged_case(), size);
   one_tile.settings["model.context"] = int64_t{32};
   return {one_tile, f32_case(size)};
