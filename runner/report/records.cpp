@@ -6,6 +6,7 @@
 
 #include "experiment/runs_csv.hpp"
 #include "report/formats.hpp"
+#include "report/logged.hpp"
 
 namespace memgrid::report {
 namespace {
@@ -79,6 +80,18 @@ Json size_fit_record(const Summary& summary, const SizeFit& fit) {
   record["intercept"] = fit.line.intercept;
   record["slope"] = fit.slope.mean;
   add_interval(record, "slope", fit.slope.interval);
+  return record;
+}
+
+Json logged_record(const Summary& summary, const LoggedRange& range) {
+  Json record{{"variant", range.line->variant}};
+  add_point(record, summary, range.line->point);
+  record.update({{"name", range.name},
+                 {"numbers", range.count},
+                 {"seeds", range.seeds},
+                 {"least", range.least},
+                 {"mean", range.mean},
+                 {"greatest", range.greatest}});
   return record;
 }
 
@@ -164,6 +177,7 @@ std::string as_json(const Summary& summary) {
                     {"compute_fits", array_of(summary, summary.compute_fits, compute_fit_record)},
                     {"table_size_fits", array_of(summary, summary.size_fits, size_fit_record)},
                     {"decisions", array_of(summary, summary.experiment.decisions, decision_record)},
+                    {"logged", array_of(summary, logged_ranges(summary), logged_record)},
                     {"runs", array_of(summary, *summary.runs, run_record)}};
   return report.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

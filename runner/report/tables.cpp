@@ -6,6 +6,7 @@
 #include <numbers>
 #include <set>
 
+#include "report/logged.hpp"
 #include "support/text.hpp"
 
 namespace memgrid::report {
@@ -147,6 +148,20 @@ Table size_fits_table(const Summary& summary) {
   return table;
 }
 
+Table logged_table(const Summary& summary) {
+  Table table{"Logged values", {place_header(summary, {"name", "numbers", "least", "mean", "greatest"})}};
+  for (const LoggedRange& range : logged_ranges(summary)) {
+    const auto if_list = [&](double value) { return range.count > 1 ? figure("{:.4g}", value) : Cell{}; };
+    append(table.rows.emplace_back(place_cells(summary, range.line->variant, range.line->point)),
+           {{range.name},
+            {std::to_string(range.count)},
+            if_list(range.least),
+            figure("{:.4g}", range.mean),
+            if_list(range.greatest)});
+  }
+  return table;
+}
+
 Cells run_cells(const Summary& summary, const ScoredRun& record) {
   const Row& row = summary.experiment.rows[record.run->row];
   Cells cells = place_cells(summary, variant_label(row), summary.grid.places[record.run->row]);
@@ -208,7 +223,7 @@ bool Table::is_numeric(size_t column) const {
 
 std::vector<Table> tables_of(const Summary& summary) {
   std::vector<Table> tables{without_empty_columns(scores_table(summary))};
-  for (const auto make : {gains_table, compute_fits_table, size_fits_table, decisions_table, troubles_table}) {
+  for (const auto make : {gains_table, compute_fits_table, size_fits_table, decisions_table, logged_table, troubles_table}) {
     if (Table table = make(summary); table.rows.size() > 1) tables.push_back(without_empty_columns(std::move(table)));
   }
   // Until a search has a winner, there are decisions and no scores.
