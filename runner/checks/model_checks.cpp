@@ -85,7 +85,7 @@ std::string check_rows(const Trial& trial) {
 
 /// How far the gradient is from the score's slope along one direction, as a share of the gradient's norm.
 /// It is the least over several steps: a long one may cross a kink or change a choice, and a short one drowns in
-/// rounding.
+/// rounding. Where a choice is so near a tie that every step changes it, the slope on the other side still tells.
 double slope_error(Bench& bench, const std::string& name, const Numbers& gradient, uint64_t seed) {
   constexpr double kCloseEnough = 1e-3;
   constexpr double kLeastScale = 0.1;  // The score's rounding would swamp a share of anything smaller.
@@ -99,9 +99,13 @@ double slope_error(Bench& bench, const std::string& name, const Numbers& gradien
   };
   const double claimed = dot_product(gradient, direction);
   const double scale = std::sqrt(dot_product(gradient, gradient)) + kLeastScale;
+  const double centre = score_at(0);
   double least = INFINITY;
   for (const double step : {3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5}) {
-    least = std::min(least, std::abs((score_at(step) - score_at(-step)) / (2 * step) - claimed) / scale);
+    const double ahead = (score_at(step) - centre) / step;
+    const double behind = (centre - score_at(-step)) / step;
+    for (const double slope : {(ahead + behind) / 2, ahead, behind})
+      least = std::min(least, std::abs(slope - claimed) / scale);
     if (least < kCloseEnough) break;
   }
   bench.memory.set_parameter(name, start);
