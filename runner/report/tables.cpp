@@ -223,7 +223,8 @@ bool Table::is_numeric(size_t column) const {
 
 std::vector<Table> tables_of(const Summary& summary) {
   std::vector<Table> tables{without_empty_columns(scores_table(summary))};
-  for (const auto make : {gains_table, compute_fits_table, size_fits_table, decisions_table, logged_table, troubles_table}) {
+  for (const auto make :
+       {gains_table, compute_fits_table, size_fits_table, decisions_table, logged_table, troubles_table}) {
     if (Table table = make(summary); table.rows.size() > 1) tables.push_back(without_empty_columns(std::move(table)));
   }
   // Until a search has a winner, there are decisions and no scores.

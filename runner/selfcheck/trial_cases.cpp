@@ -85,7 +85,8 @@ RunSpec TrialCase::spec(const Registry& registry) const {
 
 std::vector<TrialCase> compared_cases(CheckSize size) {
   if (size == CheckSize::kFull) {
-    return {ragged_case(), chained_case(), grouped_heads_case(32), grouped_heads_case(128), experts_case(), f32_case(size)};
+    return {ragged_case(),           chained_case(), grouped_heads_case(32),
+            grouped_heads_case(128), experts_case(), f32_case(size)};
   }
   TrialCase one_tile = at_size(ragged_case(), size);
   one_tile.settings["model.context"] = int64_t{32};
