@@ -1,1 +1,1 @@
-memgrid_tests(planner LINK memgrid_report)
+memgrid_tests(planner LINK memgrid_report memgrid_sweep)
