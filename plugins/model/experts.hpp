@@ -9,6 +9,20 @@
 
 namespace memgrid::transformer {
 
+inline Schema with_expert_options(Schema options) {
+  options.insert(
+      options.end(),
+      {
+          Option::count("experts", 0, {0, 4096}, "for moe: the routed experts in each block"),
+          Option::count("active_experts", 0, {0, 4096}, "for moe: how many of those each token uses"),
+          Option::count("shared_experts", 0, {0, 16}, "for moe: further experts, which every token uses"),
+          Option::choice("expert_ffn", {"swiglu", "relu", "relu2"}, "for moe: each expert's kind of layer"),
+          Option::count("expert_hidden", 0, {0, 131072},
+                        "for moe: each expert's width; 0 divides the feed-forward width among those a token uses"),
+      });
+  return options;
+}
+
 /// Refuses keys that would have no effect, or that contradict each other.
 inline void check_expert_keys(const Settings& settings) {
   if (settings.text("ffn") != "moe") {

@@ -1,6 +1,5 @@
 // A pre-norm Transformer with RoPE. Its options give the backbones of Llama, Qwen and nanochat.
 
-#include <cmath>
 #include <memgrid/plugin.hpp>
 
 #include "experts.hpp"
@@ -14,11 +13,10 @@ Heads heads_of(const ModelContext& model) {
   Heads heads{settings.count("heads"), settings.count("kv_heads"), settings.count("head_dim")};
   if (heads.queries == 0 || heads.width == 0) {
     const int64_t divisor = heads.queries != 0 ? heads.queries : heads.width != 0 ? heads.width : kUsualHeadWidth;
-    if (model.width() % divisor != 0) {
-      throw SettingError("width", "must be a multiple of " + std::to_string(divisor) + ", the " +
-                                      (heads.queries != 0 ? "number of heads" : "width of a head") + ", not " +
-                                      std::to_string(model.width()));
-    }
+    const std::string rule =
+        std::to_string(divisor) + (heads.queries != 0 ? ", the number of heads" : ", the width of a head");
+    if (model.width() % divisor != 0)
+      throw SettingError("width", "must be a multiple of " + rule + ", not " + std::to_string(model.width()));
     if (heads.queries == 0) heads.queries = model.width() / divisor;
     if (heads.width == 0) heads.width = model.width() / heads.queries;
   }
@@ -65,11 +63,6 @@ Value attend(ModelContext& model, int64_t block, Value h) {
   return layer.write(sites::AttentionOutput{block}, mixed);
 }
 
-Value feed_forward(ModelContext& model, int64_t block, Value h) {
-  const Sublayer layer{model, block, "ffn", Component::kFeedForward};
-  return model.settings().text("ffn") == "moe" ? mixture_of_experts(layer, h) : dense_feed_forward(layer, h);
-}
-
 Value build(ModelContext& model) {
   check_expert_keys(model.settings());
   const auto per_token = [&](const char* name) {
@@ -81,7 +74,8 @@ Value build(ModelContext& model) {
   for (int64_t block = 0; block < model.blocks(); ++block) {
     h = model.site(sites::Stream{block}, h);
     h = h + attend(model, block, h);
-    h = h + feed_forward(model, block, h);
+    const Sublayer ffn{model, block, "ffn", Component::kFeedForward};
+    h = h + (model.settings().text("ffn") == "moe" ? mixture_of_experts(ffn, h) : dense_feed_forward(ffn, h));
   }
   h = model.site(sites::Stream{model.blocks()}, h);
 
@@ -93,30 +87,20 @@ Value build(ModelContext& model) {
 }
 
 Plugin describe() {
-  return {
-      .name = "transformer",
-      .summary = "A pre-norm Transformer with RoPE",
-      .options =
-          {
-              Option::choice("ffn", {"swiglu", "relu", "relu2", "moe"},
-                             "the kind of feed-forward layer; moe is a mixture of experts"),
-              Option::count("hidden", 0, {0, 131072},
-                            "the feed-forward width; 0 means 8/3 of the width for swiglu, and else 4 times it"),
-              Option::count("experts", 0, {0, 4096}, "for moe: the routed experts in each block"),
-              Option::count("active_experts", 0, {0, 4096}, "for moe: how many of those each token uses"),
-              Option::count("shared_experts", 0, {0, 16}, "for moe: further experts, which every token uses"),
-              Option::choice("expert_ffn", {"swiglu", "relu", "relu2"}, "for moe: each expert's kind of layer"),
-              Option::count("expert_hidden", 0, {0, 131072},
-                            "for moe: each expert's width; 0 divides the feed-forward width among those a token uses"),
-              Option::count("heads", 0, {0, 1024}, "the heads of queries; 0 means width / head_dim"),
-              Option::count("kv_heads", 0, {0, 1024}, "the heads of keys and values; 0 means as many as of queries"),
-              Option::count("head_dim", 0, {0, 128}, "a head's width: 32, 64 or 128; 0 means width / heads, or 64"),
-              Option::flag("qk_norm", false, "apply RMSNorm to each head's query and key, before RoPE"),
-              Option::number("rope_base", 1e4, {1, 1e12}, "the base of RoPE's wavelengths"),
-              Option::flag("tied", true, "use the embedding as the output head too"),
-              Option::number("softcap", 0, {0, 1e6}, "c, where the logits z become c tanh(z / c); 0 means no cap"),
-          },
-      .factory = Backbone{build}};
+  const Schema options{
+      Option::choice("ffn", {"swiglu", "relu", "relu2", "moe"},
+                     "the kind of feed-forward layer; moe is a mixture of experts"),
+      Option::count("hidden", 0, {0, 131072},
+                    "the feed-forward width; 0 means 8/3 of the width for swiglu, and else 4 times it"),
+      Option::count("heads", 0, {0, 1024}, "the heads of queries; 0 means width / head_dim"),
+      Option::count("kv_heads", 0, {0, 1024}, "the heads of keys and values; 0 means as many as of queries"),
+      Option::count("head_dim", 0, {0, 128}, "a head's width: 32, 64 or 128; 0 means width / heads, or 64"),
+      Option::flag("qk_norm", false, "apply RMSNorm to each head's query and key, before RoPE"),
+      Option::number("rope_base", 1e4, {1, 1e12}, "the base of RoPE's wavelengths"),
+      Option::flag("tied", true, "use the embedding as the output head too"),
+      Option::number("softcap", 0, {0, 1e6}, "c, where the logits z become c tanh(z / c); 0 means no cap"),
+  };
+  return {"transformer", 1, "A pre-norm Transformer with RoPE", with_expert_options(options), Backbone{build}};
 }
 
 }  // namespace

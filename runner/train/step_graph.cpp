@@ -92,8 +92,8 @@ Execution choose_execution(const Settings& settings, DeviceKind device) {
   Execution execution{.fuse = settings.flag("train.fuse"), .parts = choose_parts(settings, device)};
   execution.part_batch = settings.count("train.batch") / execution.parts;
   if (execution.part_batch * settings.count("model.context") > kMostPartTokens) {
-    throw SettingError("train.batch", fmt::format("a part of a step is limited to {} tokens; raise train.accumulate",
-                                                  kMostPartTokens));
+    throw SettingError("train.batch",
+                       fmt::format("a micro-batch is limited to {} tokens; raise train.accumulate", kMostPartTokens));
   }
   execution.graph.compute = precision == "bf16" || (precision == "auto" && on_gpu) ? Type::kBf16 : Type::kF32;
   // With 8,192 tokens, a GPU's band of bf16 logits is 32 MB, which an H100's or A100's second-level cache holds.
