@@ -48,14 +48,10 @@ class DispatchGradientOp : public Op {
     return {type_of(in[1]).with_width(in[0].width()).as(type_)};
   }
   void lower(Lowering& to) const override {
-    const kernels::Floats plus = to.in.size() > 2 ? to.in[2].floats() : kernels::Floats{};
-    to.emit(
-        kernels::CombineExperts{to.in[0], to.in[1].indices(), {}, plus, to.out[0], to.out[0].grid(), to.in[1].width()});
+    to.emit(kernels::CombineExperts{
+        to.in[0], to.in[1].indices(), {}, to.addend, to.out[0], to.out[0].grid(), to.in[1].width()});
   }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 2; }
-  std::vector<int> reusable_inputs(const Node& node) const override {
-    return std::vector<int>(node.inputs.size() - 2, 2);
-  }
+  bool takes_addend(const Node& /*node*/) const override { return true; }
 
  private:
   Type type_;
@@ -104,11 +100,11 @@ class ExpertProductOp : public Op {
       return kernels::Matrix{buffer, buffer.width(), buffer.shape.size() == 3 ? buffer.size() / experts : 0,
                              transposed};
     };
-    to.emit(kernels::ExpertMatmul{
-        {experts, sums_over_rows() ? a.width() : a.rows(), to.out[0].width(), sums_over_rows() ? a.rows() : a.width(),
-         matrix(a, sums_over_rows()), matrix(to.in[1], form_ == ExpertForm::kForward), matrix(to.out[0], false),
-         to.in.size() > 3 ? to.in[3].floats() : kernels::Floats{}},
-        to.in[2].indices()});
+    to.emit(
+        kernels::ExpertMatmul{{experts, sums_over_rows() ? a.width() : a.rows(), to.out[0].width(),
+                               sums_over_rows() ? a.rows() : a.width(), matrix(a, sums_over_rows()),
+                               matrix(to.in[1], form_ == ExpertForm::kForward), matrix(to.out[0], false), to.addend},
+                              to.in[2].indices()});
   }
 
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
@@ -126,10 +122,7 @@ class ExpertProductOp : public Op {
   double multiply_adds(const Node& node) const override {
     return static_cast<double>(node.inputs[0].size()) * static_cast<double>(node.outputs[0].width());
   }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 3; }
-  std::vector<int> reusable_inputs(const Node& node) const override {
-    return std::vector<int>(node.inputs.size() - 3, 3);
-  }
+  bool takes_addend(const Node& /*node*/) const override { return true; }
 
  private:
   bool sums_over_rows() const { return form_ == ExpertForm::kWeightsGradient; }
@@ -164,8 +157,7 @@ class CombineExpertsOp : public Op {
     return {type_of(in[1]).with_width(in[0].width()).as(Type::kF32)};
   }
   void lower(Lowering& to) const override {
-    const kernels::Floats plus = to.in.size() > 5 ? to.in[5].floats() : kernels::Floats{};
-    to.emit(kernels::CombineExperts{to.in[0], to.in[2].indices(), to.in[1], plus, to.out[0], to.out[0].grid(),
+    to.emit(kernels::CombineExperts{to.in[0], to.in[2].indices(), to.in[1], to.addend, to.out[0], to.out[0].grid(),
                                     to.in[1].width()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
@@ -174,10 +166,7 @@ class CombineExpertsOp : public Op {
     gradients.add(in[0], both[0]);
     gradients.add(in[1], both[1]);
   }
-  bool takes_addend(const Node& node) const override { return node.inputs.size() == 5; }
-  std::vector<int> reusable_inputs(const Node& node) const override {
-    return std::vector<int>(node.inputs.size() - 5, 5);
-  }
+  bool takes_addend(const Node& /*node*/) const override { return true; }
 };
 
 void require_dispatched(std::string_view op, Value rows, Value sorted) {
