@@ -30,10 +30,10 @@ struct Matmul {
 };
 
 /// Causal softmax(Q Kᵀ / √d) V. qkv is [batch, time, heads.qkv_width()] and out is [batch, time, heads.out_width()],
-/// both of one type. `log_sums` [batch, query heads, time] gets each row's log of the sum of exp(score).
+/// both of one type. `log_sum_exps` [batch, query heads, time] gets each row's log of the sum of exp(score).
 struct Attention {
   Floats qkv, out;
-  float* log_sums;
+  float* log_sum_exps;
   int64_t batch, time;
   HeadLayout heads;
 };
@@ -43,7 +43,7 @@ struct Attention {
 struct AttentionGradient {
   Attention forward;
   Floats dout, dqkv;
-  float* deltas;  ///< Scratch like `log_sums`, for each row's dout · out.
+  float* deltas;  ///< Scratch like `log_sum_exps`, for each row's dout · out.
   /// Optional, in f32. Rope rotated the queries and keys by these, and their gradients are rotated back as they are
   /// written.
   Floats angles;

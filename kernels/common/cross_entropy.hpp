@@ -5,15 +5,16 @@
 namespace memgrid::kernels {
 
 /// Each row's loss and, given `dlosses`, the logits' gradient, which may overwrite them. Target -1 is not scored.
-/// An item is a row, read two or three times from cache. Rows of logits are `stride` apart.
+/// Rows of logits are `stride` apart.
+/// An item is a row, so that its maximum and its sum stay within a team. It is read two or three times, from cache.
 struct CrossEntropy {
   Floats logits;
   const int64_t* targets;
   Floats losses, dlosses, dlogits;
-  Grid grid;
+  Extent extent;
   int64_t stride;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -34,30 +35,30 @@ struct CrossEntropy {
     constexpr float kLowest = -3e38F;
     const int64_t target = targets[row];
     const float wanted = target < 0 ? 0 : x.get(target);
-    Pack peaks = splat(kLowest);
-    each_pack(team, grid.width,
-              [&](int64_t at, int n) { peaks = larger(first_lanes(x.load(at, n), n, kLowest), peaks); });
-    const float peak = team.max(largest(peaks));
+    Pack maxima = splat(kLowest);
+    each_pack(team, extent.width,
+              [&](int64_t at, int n) { maxima = larger(first_lanes(x.load(at, n), n, kLowest), maxima); });
+    const float max = team.max(largest(maxima));
     const Floats dx = dlosses ? dlogits + row * stride : Floats{};
-    const bool keeps_powers = dx && !dx.is_narrow;  // In bf16 they would be rounded twice.
-    team.sync();                                    // Every lane has read the target's logit.
+    const bool keeps_exponentials = dx && !dx.is_narrow;  // In bf16 they would be rounded twice.
+    team.sync();                                          // Every lane has read the target's logit.
     Pack sums{};
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      const Pack powers = exponential(x.load(at, n) - peak);
-      if (keeps_powers) dx.store(at, n, powers);
-      sums += first_lanes(powers, n, 0);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      const Pack exponentials = exponential(x.load(at, n) - max);
+      if (keeps_exponentials) dx.store(at, n, exponentials);
+      sums += first_lanes(exponentials, n, 0);
     });
     const float sum = team.sum(total(sums));
-    if (team.lane() == 0) losses.set(row, target < 0 ? 0 : logf(sum) + (peak - wanted));
+    if (team.lane() == 0) losses.set(row, target < 0 ? 0 : logf(sum) + (max - wanted));
     if (!dlosses) return;
 
     const float weight = target < 0 ? 0 : dlosses.get(row);
     const float scale = weight / sum;
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      dx.store(at, n, (keeps_powers ? dx.load(at, n) : exponential(x.load(at, n) - peak)) * scale);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      dx.store(at, n, (keeps_exponentials ? dx.load(at, n) : exponential(x.load(at, n) - max)) * scale);
     });
     team.sync();
-    if (team.lane() == 0 && target >= 0) dx.set(target, expf(wanted - peak) * scale - weight);
+    if (team.lane() == 0 && target >= 0) dx.set(target, expf(wanted - max) * scale - weight);
   }
 };
 

@@ -5,6 +5,7 @@
 namespace memgrid::kernels {
 
 /// out = mean + deviation · N(0, 1). Element i depends on the key and i alone, so any device may fill it in any order.
+/// An item is a chunk, and a lane takes whole packs, so that each Box-Muller pair stays in one lane.
 struct Fill {
   Floats out;
   int64_t size;
@@ -39,6 +40,7 @@ struct Fill {
 };
 
 /// out = factor · x + offset. With the defaults it copies, or changes the type.
+/// Shape does not matter, so an item is a flat chunk. Neighbouring lanes take neighbouring packs, so accesses coalesce.
 struct Map {
   Floats x, out;
   int64_t size;
@@ -71,13 +73,15 @@ struct Operand {
 };
 
 /// out = a + b, or a · b.
+/// An item is about a chunk of whole rows, and a lane takes a pack of one row, since broadcasting needs its row and
+/// column.
 struct Combine {
   Operand a, b;
   Floats out;
-  Grid grid;
+  Extent extent;
   bool multiply;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -88,37 +92,40 @@ struct Combine {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       const Pack x = a.load(row, column, n);
       const Pack y = b.load(row, column, n);
-      out.store(row * grid.width + column, n, multiply ? x * y : x + y);
+      out.store(row * extent.width + column, n, multiply ? x * y : x + y);
     });
   }
 };
 
 /// Writes a block of columns into a matrix whose rows are `stride` apart.
+/// An item is about a chunk of whole rows, and a lane takes a pack of one row, since the two sides have different
+/// strides.
 struct CopyColumns {
   Operand from;
   Floats to;
   int64_t stride;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       to.store(row * stride + column, n, from.load(row, column, n));
     });
   }
 };
 
-/// out = silu(a) · b, where each row of x is a then b. The grid is that of out.
+/// out = silu(a) · b, where each row of x is a then b. The extent is that of out.
+/// A lane takes a pack of a and the matching pack of b, so that silu(a) stays in its registers.
 struct SwiGlu {
   Floats x, out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -128,21 +135,21 @@ struct SwiGlu {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
-      const int64_t at = 2 * row * grid.width + column;
-      out.store(row * grid.width + column, n, of(x.load(at, n), x.load(at + grid.width, n)));
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+      const int64_t at = 2 * row * extent.width + column;
+      out.store(row * extent.width + column, n, of(x.load(at, n), x.load(at + extent.width, n)));
     });
   }
 
   MEMGRID_SHARED static Pack of(const Pack& a, const Pack& b) { return a * logistic(a) * b; }
 };
 
-/// dx may be x.
+/// A lane reads matching packs of both halves before it writes either, which is why dx may be x.
 struct SwiGluGradient {
   Floats x, dy, dx;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -153,11 +160,11 @@ struct SwiGluGradient {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
-      const int64_t at = 2 * row * grid.width + column;
-      const Halves halves = of({x.load(at, n), x.load(at + grid.width, n)}, dy.load(row * grid.width + column, n));
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+      const int64_t at = 2 * row * extent.width + column;
+      const Halves halves = of({x.load(at, n), x.load(at + extent.width, n)}, dy.load(row * extent.width + column, n));
       dx.store(at, n, halves.a);
-      dx.store(at + grid.width, n, halves.b);
+      dx.store(at + extent.width, n, halves.b);
     });
   }
 

@@ -52,25 +52,26 @@ struct RoutePairs {
   }
 };
 
-/// out[token] = plus[token] + Σⱼ gates[token, j] · rows[places[token, j]]. `gates` and `plus` are optional. The grid is
-/// the result's: a lane gathers a pack of one token, so the sum's order is fixed.
+/// out[token] = plus[token] + Σⱼ gates[token, j] · rows[places[token, j]]. `gates` and `plus` are optional. The extent
+/// is the result's: a lane gathers a pack of one token, so the sum's order is fixed.
 struct CombineExperts {
   Floats rows;
   const int64_t* places;
   Floats gates, plus, out;
-  Grid grid;
+  Extent extent;
   int64_t k;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t token, int64_t column, int n) {
-      Pack sum = plus ? plus.load(token * grid.width + column, n) : Pack{};
+    extent.each_cell(team, item, [&](int64_t token, int64_t column, int n) {
+      Pack sum = plus ? plus.load(token * extent.width + column, n) : Pack{};
       for (int64_t pair = token * k; pair < (token + 1) * k; ++pair) {
-        if (places[pair] >= 0) sum += rows.load(places[pair] * grid.width + column, n) * (gates ? gates.get(pair) : 1);
+        if (places[pair] >= 0)
+          sum += rows.load(places[pair] * extent.width + column, n) * (gates ? gates.get(pair) : 1);
       }
-      out.store(token * grid.width + column, n, sum);
+      out.store(token * extent.width + column, n, sum);
     });
   }
 };
@@ -80,19 +81,19 @@ struct CombineExpertsGradient {
   Floats rows, gates, dy;
   const int64_t *pairs, *tokens;
   Floats drows, dgates;
-  Grid grid;  ///< Of the rows.
+  Extent extent;  ///< Of the rows.
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
     const int64_t token = tokens[row];
     const float gate = gates.get(pairs[row]);
     Pack sums{};
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      const Pack slope = token < 0 ? Pack{} : dy.load(token * grid.width + at, n);
-      if (token >= 0) sums += slope * rows.load(row * grid.width + at, n);
-      drows.store(row * grid.width + at, n, slope * gate);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      const Pack slope = token < 0 ? Pack{} : dy.load(token * extent.width + at, n);
+      if (token >= 0) sums += slope * rows.load(row * extent.width + at, n);
+      drows.store(row * extent.width + at, n, slope * gate);
     });
     const float sum = team.sum(total(sums));
     if (team.lane() == 0) dgates.set(pairs[row], sum);

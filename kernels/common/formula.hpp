@@ -65,18 +65,18 @@ struct Instruction {
 struct Formula {
   static constexpr int kMostInstructions = 96;  ///< CUDA limits a kernel's arguments to 4 KiB.
   static constexpr int kRegisters = 16;
-  Grid grid;
+  Extent extent;
   int64_t size = 0;  ///< The last row may be short.
   int count = 0;
   Instruction instructions[kMostInstructions];
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     Tile<Team::kSize == 1 ? 16 : 1> tile;
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
-      const int64_t at = row * grid.width + column;
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+      const int64_t at = row * extent.width + column;
       if (at < size && tile.add({at, row, column, static_cast<int>(least(n, size - at))})) run(tile);
     });
     if (Team::kSize == 1 && tile.packs > 0) run(tile);
@@ -185,9 +185,9 @@ struct Formula {
       MEMGRID_OPCODE(kSquare, (a * a));
       MEMGRID_OPCODE(kExp, f::exp(a));
       MEMGRID_OPCODE(kLog, logarithm(a));
-      MEMGRID_OPCODE(kSqrt, root(a));
-      MEMGRID_OPCODE(kRsqrt, 1.0F / root(a));
-      MEMGRID_OPCODE(kRsqrtGradient, -0.5F / (a * root(a)) * b);
+      MEMGRID_OPCODE(kSqrt, square_root(a));
+      MEMGRID_OPCODE(kRsqrt, 1.0F / square_root(a));
+      MEMGRID_OPCODE(kRsqrtGradient, -0.5F / (a * square_root(a)) * b);
       MEMGRID_OPCODE(kRelu, unless_negative(a, a));
       MEMGRID_OPCODE(kReluGradient, unless_negative(a, splat(1)) * b);
       MEMGRID_OPCODE(kSigmoid, logistic(a));

@@ -59,11 +59,11 @@ MEMGRID_SHARED Pack sigmoid_derivative(const Pack& x) {
 
 inline constexpr float kSignedRootEpsilon = 1e-12F;
 
-MEMGRID_SHARED Pack signed_root(const Pack& x) { return x / root(root(x * x + kSignedRootEpsilon)); }
+MEMGRID_SHARED Pack signed_root(const Pack& x) { return x / square_root(square_root(x * x + kSignedRootEpsilon)); }
 
 MEMGRID_SHARED Pack signed_root_derivative(const Pack& x) {
   const Pack square = x * x + kSignedRootEpsilon;
-  return (1.0F - 0.5F * x * x / square) / root(root(square));
+  return (1.0F - 0.5F * x * x / square) / square_root(square_root(square));
 }
 
 }  // namespace memgrid::kernels::functions

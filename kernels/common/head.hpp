@@ -32,7 +32,7 @@ struct HeadGradient {
   HeadLoss forward;
   Floats dlosses, dx;
   Floats plus, dweight;  ///< In f32. `plus` is optional, is added to W's gradient, and may be dweight.
-  float* log_sums;       ///< Scratch: one for each row.
+  float* log_sum_exps;   ///< Scratch: one for each row.
 
   /// Its definition: calls visit(kernel) for the four kernels of each band in turn.
   template <class Visit>
@@ -42,7 +42,7 @@ struct HeadGradient {
       CrossEntropy loss = f.loss(first);
       loss.dlosses = dlosses + first;
       loss.dlogits = f.band.data;
-      const int64_t rows = loss.grid.rows;
+      const int64_t rows = loss.extent.rows;
       const Matrix transposed{f.band.data, f.band.stride, 0, true};
       visit(f.logits(first));
       visit(loss);

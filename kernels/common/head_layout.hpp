@@ -23,7 +23,8 @@ struct HeadLayout {
   auto operator<=>(const HeadLayout&) const = default;
 };
 
-/// The widths that the kernels are compiled for. They are powers of two, so a mask finds a column's place in its head.
+/// The widths that the kernels are compiled for. They are exponentials of two, so a mask finds a column's place in its
+/// head.
 inline bool is_head_width(int64_t width) { return width == 32 || width == 64 || width == 128; }
 
 /// Calls run(width), with the width as a constant.

@@ -32,16 +32,16 @@ concept Body = requires(const Kind& body) {
   body.items();
 };
 
-using Kernel = std::variant<Matmul, Attention, AttentionGradient, HeadGradient, SortIndices, HostCall,  //
-                            Fill, Map, Formula, Combine, CopyColumns, SwiGlu, SwiGluGradient,           //
-                            RowSums, RowMax, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,            //
-                            RmsNorm, RmsNormGradient, LayerNorm, LayerNormGradient, CrossEntropy,       //
-                            Rope, CachedAttention, Convolve, CachedConvolve, ConvolveTapsGradient,      //
-                            HashNgrams, Gather, CopyIndices, SumPieces, JoinPieces, ScatterAdd,         //
-                            TopColumns, Take, TakeGradient, IndexArithmetic,                            //
-                            Softmax, Outer, WeightedSum, PartDots,                                      //
-                            ExpertMatmul, RoutePairs, CombineExperts, CombineExpertsGradient,           //
-                            Locate, CopyRows, Mirror,                                                   //
+using Kernel = std::variant<Matmul, Attention, AttentionGradient, HeadGradient, SortIndices, HostCall,     //
+                            Fill, Map, Formula, Combine, CopyColumns, SwiGlu, SwiGluGradient,              //
+                            RowSums, RowMax, ColumnSums, ChunkSquares, ClipFactor, UnitNorm,               //
+                            RmsNorm, RmsNormGradient, LayerNorm, LayerNormGradient, CrossEntropy,          //
+                            Rope, CachedAttention, Convolve, CachedConvolve, ConvolveTapsGradient,         //
+                            HashNgrams, Gather, CopyIndices, SegmentedSum, SegmentedSumFixup, ScatterAdd,  //
+                            TopK, Take, TakeGradient, IndexArithmetic,                                     //
+                            Softmax, Outer, WeightedSum, WeightedSumGradient,                              //
+                            ExpertMatmul, RoutePairs, CombineExperts, CombineExpertsGradient,              //
+                            SearchSorted, CopyRows, Mirror,                                                //
                             AdamW, RowSecondMoment, Stack, MovingAverage, Descend>;
 
 /// How a launch may share a kernel with the one before it; see merging.hpp. Ignoring this changes only the rounding.

@@ -28,16 +28,16 @@ struct RowStatistics {
 /// An item is a row, so that its sums stay within a team. The later passes find the row in cache.
 struct LayerNorm {
   Floats x, gain, bias, out;
-  Grid grid;
+  Extent extent;
   float epsilon = kNormEpsilon;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
-    const int64_t first = row * grid.width;
-    const auto statistics = RowStatistics::of(team, x + first, grid.width, epsilon);
-    each_pack(team, grid.width, [&](int64_t at, int n) {
+    const int64_t first = row * extent.width;
+    const auto statistics = RowStatistics::of(team, x + first, extent.width, epsilon);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
       out.store(first + at, n, statistics.normalise(x.load(first + at, n)) * gain.load(at, n) + bias.load(at, n));
     });
   }
@@ -46,37 +46,37 @@ struct LayerNorm {
 /// Its operands and its items are those of RmsNormGradient. The bias's gradient is the column sums of dy.
 struct LayerNormGradient {
   static constexpr int64_t kRows = RmsNormGradient::kRows;
-  Floats x, gain, dy, plus, dx, gain_parts;
-  Grid grid;
+  Floats x, gain, dy, plus, dx, gain_partials;
+  Extent extent;
   Floats dx_copy;
   float epsilon = kNormEpsilon;
 
-  int64_t items() const { return divide_up(grid.rows, kRows); }
+  int64_t items() const { return divide_up(extent.rows, kRows); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    const Floats part = gain_parts + item * grid.width;
-    const auto width = static_cast<float>(grid.width);
-    for (int64_t row = item * kRows; row < least(grid.rows, (item + 1) * kRows); ++row) {
-      const int64_t first = row * grid.width;
-      const auto statistics = RowStatistics::of(team, x + first, grid.width, epsilon);
+    const Floats partial = gain_partials + item * extent.width;
+    const auto width = static_cast<float>(extent.width);
+    for (int64_t row = item * kRows; row < least(extent.rows, (item + 1) * kRows); ++row) {
+      const int64_t first = row * extent.width;
+      const auto statistics = RowStatistics::of(team, x + first, extent.width, epsilon);
       Pack sums{};
       Pack dots{};
-      each_pack(team, grid.width, [&](int64_t at, int n) {
+      each_pack(team, extent.width, [&](int64_t at, int n) {
         const Pack dnormal = dy.load(first + at, n) * gain.load(at, n);
         sums += dnormal;
         dots += dnormal * statistics.normalise(x.load(first + at, n));
       });
       const float mean_gradient = team.sum(total(sums)) / width;
       const float mean_dot = team.sum(total(dots)) / width;
-      each_pack(team, grid.width, [&](int64_t at, int n) {
+      each_pack(team, extent.width, [&](int64_t at, int n) {
         const Pack normal = statistics.normalise(x.load(first + at, n));
         const Pack dout = dy.load(first + at, n);
-        Pack change = (dout * gain.load(at, n) - mean_gradient - normal * mean_dot) * statistics.rstd;
-        if (plus) change += plus.load(first + at, n);
-        dx.store(first + at, n, change);
-        if (dx_copy) dx_copy.store(first + at, n, change);
-        part.store(at, n, row == item * kRows ? dout * normal : dout * normal + part.load(at, n));
+        Pack gradient = (dout * gain.load(at, n) - mean_gradient - normal * mean_dot) * statistics.rstd;
+        if (plus) gradient += plus.load(first + at, n);
+        dx.store(first + at, n, gradient);
+        if (dx_copy) dx_copy.store(first + at, n, gradient);
+        partial.store(at, n, row == item * kRows ? dout * normal : dout * normal + partial.load(at, n));
       });
     }
   }

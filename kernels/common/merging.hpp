@@ -50,15 +50,15 @@ inline bool joins_groups(const Matmul& call) {
 // What each epilogue takes from the product, and that tensor's shape.
 struct Taken {
   Floats tensor;
-  Grid grid;
+  Extent extent;
 };
 inline Taken taken_by(const Rope& body) {
   return {body.x, {body.position == nullptr ? body.rows : 0, body.heads.qkv_width()}};
 }
-inline Taken taken_by(const SwiGlu& body) { return {body.x, {body.grid.rows, 2 * body.grid.width}}; }
-inline Taken taken_by(const SwiGluGradient& body) { return {body.dy, body.grid}; }
-inline Taken taken_by(const RmsNorm& body) { return {body.x, body.grid}; }
-inline Taken taken_by(const RmsNormGradient& body) { return {body.dy, body.grid}; }
+inline Taken taken_by(const SwiGlu& body) { return {body.x, {body.extent.rows, 2 * body.extent.width}}; }
+inline Taken taken_by(const SwiGluGradient& body) { return {body.dy, body.extent}; }
+inline Taken taken_by(const RmsNorm& body) { return {body.x, body.extent}; }
+inline Taken taken_by(const RmsNormGradient& body) { return {body.dy, body.extent}; }
 
 /// The gradients follow dy W, and the others x Wᵀ.
 template <Epilogue Body>
@@ -74,7 +74,7 @@ bool can_finish(const Matmul& call, Body body) {
   const bool splits_in_packs = !std::same_as<Body, SwiGlu> || call.n % 16 == 0;
   return suits_tensor_cores(call) && call.batch == 1 && !call.a.transposed &&
          call.b.transposed == kTransposesWeight<Body> && taken.tensor.data == call.out.data.data &&
-         taken.grid.rows == call.m && taken.grid.width == call.n && call.out.stride == call.n &&
+         taken.extent.rows == call.m && taken.extent.width == call.n && call.out.stride == call.n &&
          has_types(body, true) && all_aligned && fits_block && splits_in_packs;
 }
 

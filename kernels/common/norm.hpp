@@ -12,13 +12,13 @@ MEMGRID_SHARED float inverse_rms(Team team, const Pack& squares, int64_t width, 
   return 1 / sqrtf(team.sum(total(squares)) / static_cast<float>(width) + epsilon);
 }
 
-/// An item is a row. Its second pass finds the row in cache.
+/// An item is a row, so that its sum of squares stays within a team. The second pass finds the row in cache.
 struct RmsNorm {
   Floats x, gain, out;
-  Grid grid;
+  Extent extent;
   float epsilon = kNormEpsilon;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -29,28 +29,28 @@ struct RmsNorm {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
-    const int64_t first = row * grid.width;
+    const int64_t first = row * extent.width;
     Pack squares{};
-    each_pack(team, grid.width, [&](int64_t at, int n) {
+    each_pack(team, extent.width, [&](int64_t at, int n) {
       const Pack value = x.load(first + at, n);
       squares += value * value;
     });
-    const float scale = inverse_rms(team, squares, grid.width, epsilon);
-    each_pack(team, grid.width,
+    const float scale = inverse_rms(team, squares, extent.width, epsilon);
+    each_pack(team, extent.width,
               [&](int64_t at, int n) { out.store(first + at, n, x.load(first + at, n) * scale * gain.load(at, n)); });
   }
 };
 
 /// dx, plus an optional gradient that reached x by another way. An item is kRows rows, and leaves its share of the
-/// gain's gradient in one row of `gain_parts`. A lane keeps to its own columns, so that sum needs no sync.
+/// gain's gradient in one row of `gain_partials`. A lane keeps to its own columns, so that sum needs no sync.
 struct RmsNormGradient {
   static constexpr int64_t kRows = 8;
-  Floats x, gain, dy, plus, dx, gain_parts;
-  Grid grid;
+  Floats x, gain, dy, plus, dx, gain_partials;
+  Extent extent;
   Floats dx_copy;  ///< Optional: dx again, in the type that the products take.
   float epsilon = kNormEpsilon;
 
-  int64_t items() const { return divide_up(grid.rows, kRows); }
+  int64_t items() const { return divide_up(extent.rows, kRows); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -59,33 +59,33 @@ struct RmsNormGradient {
     visit(dy, kNarrow);
     visit(plus, kWide);
     visit(dx, kWide);
-    visit(gain_parts, kWide);
+    visit(gain_partials, kWide);
     visit(dx_copy, kNarrow);
   }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    const Floats part = gain_parts + item * grid.width;
-    const auto width = static_cast<float>(grid.width);
-    for (int64_t row = item * kRows; row < least(grid.rows, (item + 1) * kRows); ++row) {
-      const int64_t first = row * grid.width;
+    const Floats partial = gain_partials + item * extent.width;
+    const auto width = static_cast<float>(extent.width);
+    for (int64_t row = item * kRows; row < least(extent.rows, (item + 1) * kRows); ++row) {
+      const int64_t first = row * extent.width;
       Pack squares{};
-      Pack overlaps{};
-      each_pack(team, grid.width, [&](int64_t at, int n) {
+      Pack dots{};
+      each_pack(team, extent.width, [&](int64_t at, int n) {
         const Pack value = x.load(first + at, n);
         squares += value * value;
-        overlaps += value * dy.load(first + at, n) * gain.load(at, n);
+        dots += value * dy.load(first + at, n) * gain.load(at, n);
       });
-      const float scale = inverse_rms(team, squares, grid.width, epsilon);
-      const float along = team.sum(total(overlaps)) * scale * scale / width;
-      each_pack(team, grid.width, [&](int64_t at, int n) {
+      const float scale = inverse_rms(team, squares, extent.width, epsilon);
+      const float projection = team.sum(total(dots)) * scale * scale / width;
+      each_pack(team, extent.width, [&](int64_t at, int n) {
         const Pack value = x.load(first + at, n);
-        const Pack slope = dy.load(first + at, n) * scale;
-        Pack change = slope * gain.load(at, n) - value * (along * scale);
-        if (plus) change += plus.load(first + at, n);
-        dx.store(first + at, n, change);
-        if (dx_copy) dx_copy.store(first + at, n, change);
-        part.store(at, n, row == item * kRows ? slope * value : slope * value + part.load(at, n));
+        const Pack scaled_dy = dy.load(first + at, n) * scale;
+        Pack gradient = scaled_dy * gain.load(at, n) - value * (projection * scale);
+        if (plus) gradient += plus.load(first + at, n);
+        dx.store(first + at, n, gradient);
+        if (dx_copy) dx_copy.store(first + at, n, gradient);
+        partial.store(at, n, row == item * kRows ? scaled_dy * value : scaled_dy * value + partial.load(at, n));
       });
     }
   }

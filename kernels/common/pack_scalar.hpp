@@ -59,7 +59,7 @@ MEMGRID_SHARED Pack first_lanes(const Pack& p, int count, float rest) {
   return by_lane([&](int i) { return i < count ? p[i] : rest; });
 }
 
-MEMGRID_SHARED Pack root(const Pack& p) {
+MEMGRID_SHARED Pack square_root(const Pack& p) {
   return by_lane([&](int i) { return sqrtf(p[i]); });
 }
 

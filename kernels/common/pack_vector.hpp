@@ -36,7 +36,7 @@ inline Pack first_lanes(Pack p, int count, float rest) {
   return count == kPack ? p : lanes < static_cast<float>(count) ? p : splat(rest);
 }
 
-inline Pack root(Pack p) {
+inline Pack square_root(Pack p) {
   Pack roots;
   for (int i = 0; i < kPack; ++i) roots[i] = std::sqrt(p[i]);
   return roots;

@@ -4,17 +4,17 @@
 
 namespace memgrid::kernels {
 
-/// An item is a row.
+/// An item is a row, so that its sum stays within a team: each lane adds up its packs, and the lanes then combine.
 struct RowSums {
   Floats x, out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
     Pack sums{};
-    each_pack(team, grid.width, [&](int64_t at, int n) { sums += x.load(row * grid.width + at, n); });
+    each_pack(team, extent.width, [&](int64_t at, int n) { sums += x.load(row * extent.width + at, n); });
     const float sum = team.sum(total(sums));
     if (team.lane() == 0) out.set(row, sum);
   }
@@ -23,16 +23,16 @@ struct RowSums {
 /// An item is a row, so that its maximum stays within a team. A row with a NaN gives NaN.
 struct RowMax {
   Floats x, out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
     Pack maxima = splat(-INFINITY);
     Pack nans{};
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      const Pack value = first_lanes(x.load(row * grid.width + at, n), n, -INFINITY);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      const Pack value = first_lanes(x.load(row * extent.width + at, n), n, -INFINITY);
       maxima = larger(value, maxima);
       nans = if_equal(value, value, nans, value);
     });
@@ -42,12 +42,13 @@ struct RowMax {
 };
 
 /// Sums each block of kRows rows into one row of out. Repeating it sums whole columns, in a fixed order.
+/// An item is a block, and a lane walks down its own pack of columns, so that no lane needs another's sum.
 struct ColumnSums {
   static constexpr int64_t kRows = 32;
   Floats x, out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return divide_up(grid.rows, kRows); }
+  int64_t items() const { return divide_up(extent.rows, kRows); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -57,18 +58,19 @@ struct ColumnSums {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t block) const {
-    const int64_t end = least(grid.rows, (block + 1) * kRows);
-    each_pack(team, grid.width, [&](int64_t at, int n) {
+    const int64_t end = least(extent.rows, (block + 1) * kRows);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
       Pack sums{};
-      for (int64_t row = block * kRows; row < end; ++row) sums += x.load(row * grid.width + at, n);
-      out.store(block * grid.width + at, n, sums);
+      for (int64_t row = block * kRows; row < end; ++row) sums += x.load(row * extent.width + at, n);
+      out.store(block * extent.width + at, n, sums);
     });
   }
 };
 
 /// The sum of squares of each chunk of each tensor.
+/// An item is a chunk, and writes its own sum. A later kernel adds them in order, which atomics would not.
 struct ChunkSquares {
-  Segments tensors;
+  TensorList tensors;
   float* squares;
 
   int64_t items() const { return tensors.items(); }
@@ -93,6 +95,7 @@ MEMGRID_SHARED float root_of_sum(Team team, float* squares, int64_t count) {
 }
 
 /// From ChunkSquares: the norm, and the factor that brings it down to `limit`.
+/// It is a single item, since the last sum needs every chunk's and they are few.
 struct ClipFactor {
   float* squares;
   int64_t count;
@@ -112,6 +115,7 @@ struct ClipFactor {
 };
 
 /// From ChunkSquares: each matrix of `size` elements over its Frobenius norm.
+/// An item is a chunk of one matrix. Each adds up the matrix's few partial sums again, which saves a launch.
 struct UnitNorm {
   Floats x, out;
   float* squares;

@@ -11,21 +11,21 @@ inline constexpr int64_t kLaneRows = 32;
 
 /// The columns of each row's k largest numbers, largest first, and the earlier of equals first.
 /// A lane inserts into its row's list; most columns cost it one comparison.
-struct TopColumns {
+struct TopK {
   Floats x;
   int64_t* top;
-  Grid grid;
+  Extent extent;
   int64_t k;
 
-  int64_t items() const { return divide_up(grid.rows, kLaneRows); }
+  int64_t items() const { return divide_up(extent.rows, kLaneRows); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    each_by_lane(team, grid.rows, kLaneRows, item, [&](int64_t row) {
-      const Floats numbers = x + row * grid.width;
+    each_by_lane(team, extent.rows, kLaneRows, item, [&](int64_t row) {
+      const Floats numbers = x + row * extent.width;
       int64_t* list = top + row * k;
       float last = 0;
-      for (int64_t column = 0; column < grid.width; ++column) {
+      for (int64_t column = 0; column < extent.width; ++column) {
         const float number = numbers.get(column);
         if (column >= k && !(number > last)) continue;
         int64_t place = least(column, k - 1);
@@ -38,20 +38,21 @@ struct TopColumns {
 };
 
 /// out[row, j] = x[row, columns[row, j]], on the indices if they are given and else on the real numbers.
+/// A lane takes one element, since the columns that neighbours read are scattered and would not fill a pack.
 struct Take {
   const int64_t* columns;
-  Grid grid;  ///< Of the result.
+  Extent extent;  ///< Of the result.
   int64_t width;
   Floats x, out;
   const int64_t* x_indices = nullptr;
   int64_t* out_indices = nullptr;
 
-  int64_t items() const { return divide_up(grid.rows * grid.width, kChunk); }
+  int64_t items() const { return divide_up(extent.rows * extent.width, kChunk); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    each_by_lane(team, grid.rows * grid.width, kChunk, item, [&](int64_t at) {
-      const int64_t from = at / grid.width * width + columns[at];
+    each_by_lane(team, extent.rows * extent.width, kChunk, item, [&](int64_t at) {
+      const int64_t from = at / extent.width * width + columns[at];
       if (x_indices != nullptr) {
         out_indices[at] = columns[at] < 0 ? -1 : x_indices[from];
       } else {
@@ -64,16 +65,16 @@ struct Take {
 /// dx[row, columns[row, j]] += dy[row, j]. A lane takes a whole row, since a column may repeat.
 struct TakeGradient {
   const int64_t* columns;
-  Grid grid;  ///< Of dy.
+  Extent extent;  ///< Of dy.
   int64_t width;
   Floats dy, dx;
 
-  int64_t items() const { return divide_up(grid.rows, kLaneRows); }
+  int64_t items() const { return divide_up(extent.rows, kLaneRows); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    each_by_lane(team, grid.rows, kLaneRows, item, [&](int64_t row) {
-      for (int64_t at = row * grid.width; at < (row + 1) * grid.width; ++at) {
+    each_by_lane(team, extent.rows, kLaneRows, item, [&](int64_t row) {
+      for (int64_t at = row * extent.width; at < (row + 1) * extent.width; ++at) {
         const int64_t to = row * width + columns[at];
         if (columns[at] >= 0) dx.set(to, dx.get(to) + dy.get(at));
       }
@@ -82,6 +83,7 @@ struct TakeGradient {
 };
 
 /// out = a / divisor % modulus · factor + b. `b` may be null, and modulus 0 means none.
+/// A lane takes one index, and neighbouring lanes neighbouring ones. Packs hold floats, and would not help a division.
 struct IndexArithmetic {
   const int64_t *a, *b;
   int64_t* out;
@@ -100,83 +102,86 @@ struct IndexArithmetic {
   }
 };
 
-/// An item is a row.
+/// An item is a row, so that its maximum and its sum stay within a team. The later passes find the row in cache.
 struct Softmax {
   Floats x, out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t row) const {
     constexpr float kLowest = -3e38F;
-    const Floats in = x + row * grid.width;
-    Pack peaks = splat(kLowest);
-    each_pack(team, grid.width,
-              [&](int64_t at, int n) { peaks = larger(first_lanes(in.load(at, n), n, kLowest), peaks); });
-    const float peak = team.max(largest(peaks));
+    const Floats in = x + row * extent.width;
+    Pack maxima = splat(kLowest);
+    each_pack(team, extent.width,
+              [&](int64_t at, int n) { maxima = larger(first_lanes(in.load(at, n), n, kLowest), maxima); });
+    const float max = team.max(largest(maxima));
     Pack sums{};
-    each_pack(team, grid.width,
-              [&](int64_t at, int n) { sums += first_lanes(exponential(in.load(at, n) - peak), n, 0); });
+    each_pack(team, extent.width,
+              [&](int64_t at, int n) { sums += first_lanes(exponential(in.load(at, n) - max), n, 0); });
     const float scale = 1 / team.sum(total(sums));
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      out.store(row * grid.width + at, n, exponential(in.load(at, n) - peak) * scale);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      out.store(row * extent.width + at, n, exponential(in.load(at, n) - max) * scale);
     });
   }
 };
 
-// Below, each row has `parts` numbers, or `parts` vectors side by side. The grid has a row for each vector.
+// Below, each row has `k` numbers, or `k` vectors side by side. The extent has a row for each vector.
 
-/// out[row, part] = numbers[row, part] plus, or times, the row's one vector.
+/// out[row, j] = numbers[row, j] plus, or times, the row's one vector.
+/// A lane takes a pack of one vector of the result, so that its writes coalesce and it needs only one of the numbers.
 struct Outer {
   Floats numbers, vector, out;
-  Grid grid;
-  int64_t parts;
+  Extent extent;
+  int64_t k;
   bool multiply;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
-      const Pack v = vector.load(slot / parts * grid.width + column, n);
-      out.store(slot * grid.width + column, n, multiply ? v * numbers.get(slot) : v + numbers.get(slot));
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+      const Pack v = vector.load(slot / k * extent.width + column, n);
+      out.store(slot * extent.width + column, n, multiply ? v * numbers.get(slot) : v + numbers.get(slot));
     });
   }
 };
 
-/// out[row] = Σ weights[row, part] · vectors[row, part]. The grid is the result's.
+/// out[row] = Σ weights[row, j] · vectors[row, j]. The extent is the result's.
+/// A lane sums a pack of the result over all k vectors, so that the order is fixed and no lane needs another.
 struct WeightedSum {
   Floats vectors, weights, out;
-  Grid grid;
-  int64_t parts;
+  Extent extent;
+  int64_t k;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       Pack sum{};
-      for (int64_t slot = row * parts; slot < (row + 1) * parts; ++slot)
-        sum += vectors.load(slot * grid.width + column, n) * weights.get(slot);
-      out.store(row * grid.width + column, n, sum);
+      for (int64_t slot = row * k; slot < (row + 1) * k; ++slot)
+        sum += vectors.load(slot * extent.width + column, n) * weights.get(slot);
+      out.store(row * extent.width + column, n, sum);
     });
   }
 };
 
-/// out[row, part] = vectors[row, part] · the row's one vector. An item is one dot product.
-struct PartDots {
+/// out[row, j] = vectors[row, j] · the row's one vector.
+/// An item is one dot product, so that its sum stays within a team.
+struct WeightedSumGradient {
   Floats vectors, vector, out;
-  Grid grid;
-  int64_t parts;
+  Extent extent;
+  int64_t k;
 
-  int64_t items() const { return grid.rows; }
+  int64_t items() const { return extent.rows; }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t slot) const {
     Pack sums{};
-    each_pack(team, grid.width, [&](int64_t at, int n) {
-      sums += vectors.load(slot * grid.width + at, n) * vector.load(slot / parts * grid.width + at, n);
+    each_pack(team, extent.width, [&](int64_t at, int n) {
+      sums += vectors.load(slot * extent.width + at, n) * vector.load(slot / k * extent.width + at, n);
     });
     const float sum = team.sum(total(sums));
     if (team.lane() == 0) out.set(slot, sum);

@@ -18,7 +18,7 @@ struct Rope {
   float direction;
 
   /// A cell is a pack from the first half of a head, and does its partner too.
-  MEMGRID_SHARED Grid pairs() const {
+  MEMGRID_SHARED Extent pairs() const {
     return {rows, (x.data == out.data ? heads.first_value_column() : heads.qkv_width()) / 2};
   }
   int64_t items() const { return pairs().items(); }
@@ -124,71 +124,76 @@ struct CachedAttention {
 };
 
 /// out[t] = Σᵢ taps[i] ⊙ x[t - i · dilation] within each sequence. A negative dilation gives x's gradient.
+/// A lane sums all the taps for a pack of one position. Nearby positions share an item, so the repeated reads hit the
+/// cache.
 struct Convolve {
   Floats x, taps, out;
-  Grid grid;
+  Extent extent;
   int64_t time, tap_count, dilation;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
       const int64_t now = static_cast<uint32_t>(row) % static_cast<uint32_t>(time);
       Pack sum{};
       for (int64_t i = 0; i < tap_count; ++i) {
         const int64_t t = now - i * dilation;
         if (t < 0 || t >= time) break;
-        sum += taps.load(i * grid.width + column, n) * x.load((row - i * dilation) * grid.width + column, n);
+        sum += taps.load(i * extent.width + column, n) * x.load((row - i * dilation) * extent.width + column, n);
       }
-      out.store(row * grid.width + column, n, sum);
+      out.store(row * extent.width + column, n, sum);
     });
   }
 };
 
 /// Convolve for one new position. `ring` [batch, reach, width] keeps each sequence's latest inputs.
+/// A lane takes a pack of one sequence's columns. It alone writes and reads them in the ring, so it needs no sync.
 struct CachedConvolve {
   Floats x, taps, ring, out;
   const int64_t* position;
-  Grid grid;
+  Extent extent;
   int64_t tap_count, dilation;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     const int64_t reach = (tap_count - 1) * dilation + 1;
-    grid.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
-      const Floats past = ring + (row * reach * grid.width + column);
-      past.store(*position % reach * grid.width, n, x.load(row * grid.width + column, n));
+    extent.each_cell(team, item, [&](int64_t row, int64_t column, int n) {
+      const Floats past = ring + (row * reach * extent.width + column);
+      past.store(*position % reach * extent.width, n, x.load(row * extent.width + column, n));
       Pack sum{};
       for (int64_t i = 0; i < tap_count && i * dilation <= *position; ++i) {
-        sum += taps.load(i * grid.width + column, n) * past.load((*position - i * dilation) % reach * grid.width, n);
+        sum +=
+            taps.load(i * extent.width + column, n) * past.load((*position - i * dilation) % reach * extent.width, n);
       }
-      out.store(row * grid.width + column, n, sum);
+      out.store(row * extent.width + column, n, sum);
     });
   }
 };
 
-/// An item is kRows rows, and leaves its share of the taps' gradient in `parts` [items, tap_count, width].
+/// An item is kRows rows, and leaves its share of the taps' gradient in `partials` [items, tap_count, width].
+/// A lane walks down its own pack of columns, and ColumnSums adds the items up, so the order is fixed without atomics.
 struct ConvolveTapsGradient {
   static constexpr int64_t kRows = 16;
-  Floats x, dy, parts;
-  Grid grid;
+  Floats x, dy, partials;
+  Extent extent;
   int64_t time, tap_count, dilation;
 
-  int64_t items() const { return divide_up(grid.rows, kRows); }
+  int64_t items() const { return divide_up(extent.rows, kRows); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
     for (int64_t i = 0; i < tap_count; ++i) {
-      each_pack(team, grid.width, [&](int64_t at, int n) {
+      each_pack(team, extent.width, [&](int64_t at, int n) {
         Pack sum{};
-        for (int64_t row = item * kRows; row < least(grid.rows, (item + 1) * kRows); ++row) {
+        for (int64_t row = item * kRows; row < least(extent.rows, (item + 1) * kRows); ++row) {
           if (static_cast<uint32_t>(row) % static_cast<uint32_t>(time) < i * dilation) continue;
-          sum += dy.load(row * grid.width + at, n) * x.load((row - i * dilation) * grid.width + at, n);
+          sum += dy.load(row * extent.width + at, n) * x.load((row - i * dilation) * extent.width + at, n);
         }
-        parts.store((item * tap_count + i) * grid.width + at, n, sum);
+        partials.store((item * tap_count + i) * extent.width + at, n, sum);
       });
     }
   }

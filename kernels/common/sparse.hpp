@@ -1,18 +1,20 @@
 #pragma once
 
-// Table look-ups and their gradients. Each grid has a row for each index, and index -1 means no row.
+// Table look-ups and their gradients. Each extent has a row for each index, and index -1 means no row.
 
 #include "common/team.hpp"
 
 namespace memgrid::kernels {
 
+/// out[slot] = table[indices[slot]]. A lane copies a pack of one row. An item holds many rows, since table rows are
+/// narrow and a warp should have many cache misses in flight.
 struct Gather {
   Floats table;
   const int64_t* indices;
   Floats out;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -22,13 +24,14 @@ struct Gather {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const int64_t index = indices[slot];
-      out.store(slot * grid.width + column, n, index < 0 ? Pack{} : table.load(index * grid.width + column, n));
+      out.store(slot * extent.width + column, n, index < 0 ? Pack{} : table.load(index * extent.width + column, n));
     });
   }
 };
 
+/// An item is a chunk, and neighbouring lanes copy neighbouring indices, so accesses coalesce.
 struct CopyIndices {
   const int64_t* from;
   int64_t* to;
@@ -53,13 +56,14 @@ MEMGRID_SHARED bool starts_run(const int64_t* sorted, int64_t slot) {
 
 /// After SortIndices: sums the values of each piece of each run. A run's first piece goes to its first slot in
 /// `sums`, which is zero elsewhere. A later piece goes to `pieces` [slots / kRunPiece, width].
-struct SumPieces {
+/// A lane sums one pack of columns over a piece, in sorted order, so that the result needs no atomics and repeats.
+struct SegmentedSum {
   const int64_t* sorted;
   const int64_t* order;
   Floats values, sums, pieces;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -70,53 +74,56 @@ struct SumPieces {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const bool is_first = starts_run(sorted, slot);
       const bool is_later = !is_first && slot % kRunPiece == 0;
-      const int64_t end = is_first || is_later ? least(grid.rows, (slot / kRunPiece + 1) * kRunPiece) : slot;
+      const int64_t end = is_first || is_later ? least(extent.rows, (slot / kRunPiece + 1) * kRunPiece) : slot;
       Pack sum{};
       for (int64_t next = slot; next < end && sorted[next] == sorted[slot]; ++next) {
-        sum += values.load(order[next] * grid.width + column, n);
+        sum += values.load(order[next] * extent.width + column, n);
       }
-      sums.store(slot * grid.width + column, n, is_first ? sum : Pack{});
-      if (is_later) pieces.store(slot / kRunPiece * grid.width + column, n, sum);
+      sums.store(slot * extent.width + column, n, is_first ? sum : Pack{});
+      if (is_later) pieces.store(slot / kRunPiece * extent.width + column, n, sum);
     });
   }
 };
 
 /// Adds each run's later pieces to its first slot, and marks every other slot -1 in `unique`.
-struct JoinPieces {
+/// A lane takes one pack of columns of a slot, and adds the pieces in order. It is a second launch since pieces cross
+/// items.
+struct SegmentedSumFixup {
   const int64_t* sorted;
   float *pieces, *sums;
   int64_t* unique;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const bool is_first = starts_run(sorted, slot);
       if (column == 0) unique[slot] = is_first ? sorted[slot] : -1;
       const auto goes_on = [&](int64_t piece) {
-        return piece * kRunPiece < grid.rows && sorted[piece * kRunPiece] == sorted[slot];
+        return piece * kRunPiece < extent.rows && sorted[piece * kRunPiece] == sorted[slot];
       };
       int64_t piece = slot / kRunPiece + 1;
       if (!is_first || !goes_on(piece)) return;
-      Pack sum = Floats{sums}.load(slot * grid.width + column, n);
-      for (; goes_on(piece); ++piece) sum += Floats{pieces}.load(piece * grid.width + column, n);
-      Floats{sums}.store(slot * grid.width + column, n, sum);
+      Pack sum = Floats{sums}.load(slot * extent.width + column, n);
+      for (; goes_on(piece); ++piece) sum += Floats{pieces}.load(piece * extent.width + column, n);
+      Floats{sums}.store(slot * extent.width + column, n, sum);
     });
   }
 };
 
 /// dense[index] += values, for indices that do not repeat.
+/// A lane takes a pack of one row. No two slots share a row, so it needs no atomics.
 struct ScatterAdd {
   const int64_t* unique;
   Floats values, dense;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -126,10 +133,10 @@ struct ScatterAdd {
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       if (unique[slot] < 0) return;
-      const int64_t at = unique[slot] * grid.width + column;
-      dense.store(at, n, dense.load(at, n) + values.load(slot * grid.width + column, n));
+      const int64_t at = unique[slot] * extent.width + column;
+      dense.store(at, n, dense.load(at, n) + values.load(slot * extent.width + column, n));
     });
   }
 };

@@ -7,7 +7,8 @@
 namespace memgrid::kernels {
 
 /// The first place of each query in a sorted list, or -1. Query -1 is nowhere.
-struct Locate {
+/// A lane bisects for one query. Items are small, since each step waits for memory and more warps hide that.
+struct SearchSorted {
   static constexpr int64_t kQueries = 64;
   const int64_t* sorted;
   const int64_t* queries;
@@ -36,6 +37,7 @@ struct Locate {
 
 /// Copies a row for each slot that starts a run of `sorted`, unless skip[slot] is a place. Each side's row is the
 /// slot itself, or else the slot's entry in its list, where -1 means no copy.
+/// A lane copies a pack of one row, so that a row crosses the bus in few, whole transactions.
 struct CopyRows {
   const int64_t* sorted;
   const int64_t* skip;
@@ -43,17 +45,17 @@ struct CopyRows {
   const int64_t* from_rows;
   Floats to;
   const int64_t* to_rows;
-  Grid grid;
+  Extent extent;
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const int64_t source = from_rows != nullptr ? from_rows[slot] : slot;
       const int64_t target = to_rows != nullptr ? to_rows[slot] : slot;
       if (!starts_run(sorted, slot) || source < 0 || target < 0 || (skip != nullptr && skip[slot] >= 0)) return;
-      to.store(target * grid.width + column, n, from.load(source * grid.width + column, n));
+      to.store(target * extent.width + column, n, from.load(source * extent.width + column, n));
     });
   }
 };

@@ -10,6 +10,7 @@ namespace memgrid::kernels {
 
 /// In each square matrix, copies what lies left of the diagonal block of a band of rows to the columns above that
 /// block. An item is a pack of those columns.
+/// A lane takes one row and gathers its pack from a column, so that the lanes read neighbours and write whole packs.
 struct Mirror {
   Matrix squares;
   int64_t batch, first_row, rows;

@@ -41,7 +41,7 @@ MEMGRID_SHARED void each_by_lane(Team team, int64_t size, int64_t length, int64_
 }
 
 /// Rows of equal width. An item takes about a chunk of whole rows, so that narrow rows still fill a warp.
-struct Grid {
+struct Extent {
   int64_t rows = 0;
   int64_t width = 0;
 
@@ -68,7 +68,7 @@ struct Grid {
 };
 
 /// Several tensors that one launch covers, a chunk an item.
-struct Segments {
+struct TensorList {
   static constexpr int kMost = 32;
   Floats data[kMost];
   int64_t first_element[kMost + 1] = {};  ///< Were they laid end to end.
@@ -87,11 +87,11 @@ struct Segments {
   /// Calls visit(tensor, elements before it, at, count) for this lane's packs of an item.
   template <class Team, class Visit>
   MEMGRID_SHARED void each_cell(Team team, int64_t item, Visit visit) const {
-    int segment = 0;
-    while (item >= first_item[segment + 1]) ++segment;
-    const int64_t before = first_element[segment];
-    with_known_type(data[segment], [&](Floats tensor) {
-      each_in_chunk(team, first_element[segment + 1] - before, item - first_item[segment],
+    int index = 0;
+    while (item >= first_item[index + 1]) ++index;
+    const int64_t before = first_element[index];
+    with_known_type(data[index], [&](Floats tensor) {
+      each_in_chunk(team, first_element[index + 1] - before, item - first_item[index],
                     [&](int64_t at, int n) { visit(tensor, before, at, n); });
     });
   }

@@ -6,16 +6,17 @@
 
 namespace memgrid::kernels {
 
-/// The grid is the gradient's. With `unique`, each of its rows updates the parameter's row of that index.
+/// The extent is the gradient's. With `unique`, each of its rows updates the parameter's row of that index.
+/// A lane updates a pack of one row in its registers, so that each tensor is read and written once.
 struct AdamW {
   Floats parameter, gradient, first, second;
   const int64_t* unique;
-  Grid grid;
+  Extent extent;
   const float *rate, *number, *clip;
   float beta1, beta2, epsilon, decay;
   bool second_by_row;  ///< Then RowSecondMoment has already brought `second` up to date.
 
-  int64_t items() const { return grid.items(); }
+  int64_t items() const { return extent.items(); }
 
   template <class Visit>
   MEMGRID_SHARED void each_operand(Visit visit) {
@@ -31,50 +32,55 @@ struct AdamW {
     const float second_correction = 1 / (1 - powf(beta2, *number));
     const float step = *rate;
     const float scale = *clip;
-    grid.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
+    extent.each_cell(team, item, [&](int64_t slot, int64_t column, int n) {
       const int64_t row = unique != nullptr ? unique[slot] : slot;
       if (row < 0) return;
-      const int64_t at = row * grid.width + column;
-      const Pack g = gradient.load(slot * grid.width + column, n) * scale;
+      const int64_t at = row * extent.width + column;
+      const Pack g = gradient.load(slot * extent.width + column, n) * scale;
       const Pack m = beta1 * first.load(at, n) + (1 - beta1) * g;
       const Pack v = second_by_row ? splat(second.get(row)) : beta2 * second.load(at, n) + (1 - beta2) * g * g;
       const Pack p = parameter.load(at, n);
       first.store(at, n, m);
       if (!second_by_row) second.store(at, n, v);
-      parameter.store(at, n, p - step * (m * first_correction / (root(v * second_correction) + epsilon) + decay * p));
+      parameter.store(at, n,
+                      p - step * (m * first_correction / (square_root(v * second_correction) + epsilon) + decay * p));
     });
   }
 };
 
 /// One second moment for each row read, from the mean square of its gradient. A lane takes a whole row.
+/// Table rows are only a pack or two wide, so a team for each would leave most lanes idle.
 struct RowSecondMoment {
   static constexpr int64_t kRows = 32;
   Floats gradient, second;
   const int64_t* unique;
-  Grid grid;
+  Extent extent;
   const float* clip;
   float beta2;
 
-  int64_t items() const { return divide_up(grid.rows, kRows); }
+  int64_t items() const { return divide_up(extent.rows, kRows); }
 
   template <class Team>
   MEMGRID_SHARED void operator()(Team team, int64_t item) const {
-    for (int64_t slot = item * kRows + team.lane(); slot < least(grid.rows, (item + 1) * kRows); slot += Team::kSize) {
+    for (int64_t slot = item * kRows + team.lane(); slot < least(extent.rows, (item + 1) * kRows);
+         slot += Team::kSize) {
       if (unique[slot] < 0) continue;
       Pack squares{};
-      for (int64_t at = 0; at < grid.width; at += kPack) {
-        const Pack g = gradient.load(slot * grid.width + at, static_cast<int>(least(kPack, grid.width - at))) * *clip;
+      for (int64_t at = 0; at < extent.width; at += kPack) {
+        const Pack g =
+            gradient.load(slot * extent.width + at, static_cast<int>(least(kPack, extent.width - at))) * *clip;
         squares += g * g;
       }
-      const float mean = total(squares) / static_cast<float>(grid.width);
+      const float mean = total(squares) / static_cast<float>(extent.width);
       second.set(unique[slot], beta2 * second.get(unique[slot]) + (1 - beta2) * mean);
     }
   }
 };
 
 /// Copies tensors, one after another.
+/// An item is a chunk of one tensor, so that one launch covers tensors of any sizes.
 struct Stack {
-  Segments tensors;
+  TensorList tensors;
   float* out;
 
   int64_t items() const { return tensors.items(); }
@@ -88,8 +94,9 @@ struct Stack {
 };
 
 /// The average and the result hold the tensors of x one after another. `clip` may be null.
+/// An item is a chunk of one tensor, so that the gradients are read where they lie and need no stacking first.
 struct MovingAverage {
-  Segments x;
+  TensorList x;
   Floats average;
   float* out;
   const float* clip;
@@ -103,18 +110,19 @@ struct MovingAverage {
     const float weight = (1 - beta) * (clip != nullptr ? *clip : 1.0F);
     with_known_type(average, [&](Floats averages) {
       x.each_cell(team, item, [&](Floats tensor, int64_t before, int64_t at, int n) {
-        const Pack news = weight * tensor.load(at, n);
-        const Pack blend = beta * averages.load(before + at, n) + news;
-        averages.store(before + at, n, blend);
-        Floats{out}.store(before + at, n, nesterov ? beta * blend + news : blend);
+        const Pack increment = weight * tensor.load(at, n);
+        const Pack updated = beta * averages.load(before + at, n) + increment;
+        averages.store(before + at, n, updated);
+        Floats{out}.store(before + at, n, nesterov ? beta * updated + increment : updated);
       });
     });
   }
 };
 
 /// p ← p - rate · (scale · change + decay · p), for parameters whose changes are stacked.
+/// An item is a chunk of one parameter, so that one launch updates them all.
 struct Descend {
-  Segments parameters;
+  TensorList parameters;
   Floats changes;
   const float* rate;
   float scale, decay;

@@ -46,7 +46,7 @@ template <class Words, int Columns>
 
 /// The same with a head's width for columns. Nothing else is compiled for each width, which keeps the build short.
 template <class Words>
-void multiply_rows(Strided a, const float* b, float* c, Grid size, int64_t depth, bool accumulate) {
+void multiply_rows(Strided a, const float* b, float* c, Extent size, int64_t depth, bool accumulate) {
   with_head_width(size.width, [&](auto width) { multiply_block<Words, width>(a, b, c, size.rows, depth, accumulate); });
 }
 
@@ -152,7 +152,7 @@ struct Head {
   HeadRows keys(Floats qkv) const { return shared(qkv, call.heads.first_key_column()); }
   HeadRows values(Floats qkv) const { return shared(qkv, call.heads.first_value_column()); }
   HeadRows outputs(Floats out) const { return rows(out, call.heads.out_width(), query_column()); }
-  float* log_sums() const { return call.log_sums + index * call.time; }
+  float* log_sum_exps() const { return call.log_sum_exps + index * call.time; }
 
  private:
   int64_t query_column() const { return index % call.heads.queries * call.heads.width; }
@@ -232,7 +232,7 @@ template <class Words>
     for (int64_t query = 0; query < least(kQueries, call.time - first); ++query) {
       const float sum = sums[query / kPack][query % kPack];
       out.write(first + query, mixed + query * width, 1 / sum);
-      head.log_sums()[first + query] = max[query / kPack][query % kPack] + std::log(sum);
+      head.log_sum_exps()[first + query] = max[query / kPack][query % kPack] + std::log(sum);
     }
   }
 }
@@ -260,14 +260,14 @@ void add_query_head(const AttentionGradient& call, const Head& head, const Share
   for (int64_t first = 0; first < forward.time; first += kQueries) {
     const int64_t seen = first + kQueries;
     const int64_t count = least(kQueries, forward.time - first);
-    alignas(64) float log_sums[kQueries] = {};
+    alignas(64) float log_sum_exps[kQueries] = {};
     alignas(64) float deltas[kQueries] = {};
     for (int64_t query = 0; query < count; ++query) {
       Pack dots{};
       for (int64_t i = 0; i < width; i += kPack)
         dots += out.row(first + query).load(i, kPack) * dout.row(first + query).load(i, kPack);
       deltas[query] = total(dots);
-      log_sums[query] = head.log_sums()[first + query];
+      log_sum_exps[query] = head.log_sum_exps()[first + query];
     }
     score<Words>(shared.keys, queries, first, weights);
     score<Words>(shared.values, douts, first, dscores);
@@ -277,7 +277,7 @@ void add_query_head(const AttentionGradient& call, const Head& head, const Share
         return load_pack(scores + (key + row) * kQueries + half * kPack);
       };
       const RowPacks<Words> weight([&](int row, int half) {
-        return exponential(of(weights, row, half) * scale - load_pack(log_sums + half * kPack));
+        return exponential(of(weights, row, half) * scale - load_pack(log_sum_exps + half * kPack));
       });
       const RowPacks<Words> dscore([&](int row, int half) {
         return weight.packs[row][half] * (of(dscores, row, half) - load_pack(deltas + half * kPack));

@@ -16,10 +16,11 @@ Task attention_task(const Attention& call, bool flash) {
 
 Task attention_task(const AttentionGradient& call, bool flash) {
   const Attention& shape = call.forward;
-  std::vector<Grid> grids = kernels::with_head_width(shape.heads.width, [&](auto width) -> std::vector<Grid> {
-    if (flash) return {grid_of(FlashQueryGradient<width>{call}), grid_of(FlashKeyGradient<width>{call})};
-    return {grid_of(SimpleQueryGradient<width>{{}, call}), grid_of(SimpleKeyGradient<width>{{}, call})};
-  });
+  std::vector<KernelGrid> grids =
+      kernels::with_head_width(shape.heads.width, [&](auto width) -> std::vector<KernelGrid> {
+        if (flash) return {grid_of(FlashQueryGradient<width>{call}), grid_of(FlashKeyGradient<width>{call})};
+        return {grid_of(SimpleQueryGradient<width>{{}, call}), grid_of(SimpleKeyGradient<width>{{}, call})};
+      });
   if (call.angles && !flash) {
     grids.push_back(grid_of_body(kernels::Rope{call.dqkv, call.angles, call.dqkv, nullptr, shape.batch * shape.time,
                                                shape.time, shape.heads, -1}));
@@ -66,7 +67,7 @@ class Comparison {
       attention_task(backward[flash], flash == 1).enqueue(queue_.stream(), nullptr);
     }
     return rows_agree(read(forward[1].out, rows * width), read(forward[0].out, rows * width), width, 0.02) &&
-           rows_agree(read({forward[1].log_sums}, rows), read({forward[0].log_sums}, rows), 1, 1e-3) &&
+           rows_agree(read({forward[1].log_sum_exps}, rows), read({forward[0].log_sum_exps}, rows), 1, 1e-3) &&
            rows_agree(read(backward[1].dqkv, qkv_size), read(backward[0].dqkv, qkv_size), width, 0.02);
   }
 

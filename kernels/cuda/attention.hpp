@@ -7,7 +7,7 @@
 
 namespace memgrid::gpu {
 
-/// Picks attention's programs. By default the tensor-core ones serve a shape only after they have agreed with the
+/// Picks attention's kernels. By default the tensor-core ones serve a shape only after they have agreed with the
 /// simple ones on this GPU.
 class Attentions {
  public:

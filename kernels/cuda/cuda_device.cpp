@@ -73,7 +73,8 @@ class CudaDevice : public Device {
 
   Task prepare(const kernels::CrossEntropy& body, const Launch& /*launch*/) {
     const LossOfCachedRow cached{body};
-    return is_long(body.grid.width) && cached.fits() ? task_of({grid_of(cached)}) : by_length(body, body.grid.width);
+    return is_long(body.extent.width) && cached.fits() ? task_of({grid_of(cached)})
+                                                       : by_length(body, body.extent.width);
   }
 
   Task prepare(const kernels::RmsNormGradient& body, const Launch& /*launch*/) const {

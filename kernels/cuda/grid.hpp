@@ -5,44 +5,45 @@
 #include <variant>
 
 #include "common/launch.hpp"
-#include "gpu/programs/cached_row.hpp"
-#include "gpu/programs/expert_product.hpp"
-#include "gpu/programs/flash_attention.hpp"
-#include "gpu/programs/fused_head.hpp"
-#include "gpu/programs/norm_gradient.hpp"
-#include "gpu/programs/product_chain.hpp"
-#include "gpu/programs/simple_attention.hpp"
-#include "gpu/programs/small.hpp"
-#include "gpu/programs/teams.hpp"
+#include "gpu/device/cached_row.hpp"
+#include "gpu/device/expert_product.hpp"
+#include "gpu/device/flash_attention.hpp"
+#include "gpu/device/fused_head.hpp"
+#include "gpu/device/norm_gradient.hpp"
+#include "gpu/device/product_chain.hpp"
+#include "gpu/device/simple_attention.hpp"
+#include "gpu/device/small.hpp"
+#include "gpu/device/teams.hpp"
 
 namespace memgrid::gpu {
 
-/// A program with its arguments, as cudaLaunchKernel takes it.
-struct Grid {
+/// A kernel with its arguments, as cudaLaunchKernel takes it.
+struct KernelGrid {
   const void* entry = nullptr;
   int64_t blocks = 0;
   int threads = 0;
-  std::shared_ptr<void> program;
+  std::shared_ptr<void> kernel;
   size_t dynamic_shared_bytes = 0;
 };
 
 template <kernels::GroupedBody Body>
 using BodyGroup = WarpPerItem<kernels::Group<Body>>;
 
-/// The programs other than a warp for each item of a body.
-using Program = std::variant<FlashAttention<32>, FlashAttention<64>, FlashAttention<128>,                         //
-                             FlashQueryGradient<32>, FlashQueryGradient<64>, FlashQueryGradient<128>,             //
-                             FlashKeyGradient<32>, FlashKeyGradient<64>, FlashKeyGradient<128>,                   //
-                             SimpleAttention<32>, SimpleAttention<64>, SimpleAttention<128>,                      //
-                             SimpleQueryGradient<32>, SimpleQueryGradient<64>, SimpleQueryGradient<128>,          //
-                             SimpleKeyGradient<32>, SimpleKeyGradient<64>, SimpleKeyGradient<128>,                //
-                             HeadInputGradient, HeadWeightGradient, LossOfCachedRow,                              //
-                             PlainProduct, ProductGroup, ProductChain, ExpertProduct, PlainExpertProduct,         //
-                             BodyGroup<kernels::Map>, BodyGroup<kernels::ColumnSums>, BodyGroup<kernels::AdamW>,  //
-                             BodyGroup<kernels::MovingAverage>, BodyGroup<kernels::ChunkSquares>,                 //
-                             BodyGroup<kernels::UnitNorm>, BodyGroup<kernels::Descend>,                           //
-                             ShiftIndices, FewBlocks<kernels::CopyRows>, SharedNormGradient,                      //
-                             BlockPerItem<kernels::CrossEntropy>, BlockPerItem<kernels::ClipFactor>>;
+/// The kernels other than a warp for each item of a body.
+using DeviceKernel =
+    std::variant<FlashAttention<32>, FlashAttention<64>, FlashAttention<128>,                         //
+                 FlashQueryGradient<32>, FlashQueryGradient<64>, FlashQueryGradient<128>,             //
+                 FlashKeyGradient<32>, FlashKeyGradient<64>, FlashKeyGradient<128>,                   //
+                 SimpleAttention<32>, SimpleAttention<64>, SimpleAttention<128>,                      //
+                 SimpleQueryGradient<32>, SimpleQueryGradient<64>, SimpleQueryGradient<128>,          //
+                 SimpleKeyGradient<32>, SimpleKeyGradient<64>, SimpleKeyGradient<128>,                //
+                 HeadInputGradient, HeadWeightGradient, LossOfCachedRow,                              //
+                 PlainProduct, ProductGroup, ProductChain, ExpertProduct, PlainExpertProduct,         //
+                 BodyGroup<kernels::Map>, BodyGroup<kernels::ColumnSums>, BodyGroup<kernels::AdamW>,  //
+                 BodyGroup<kernels::MovingAverage>, BodyGroup<kernels::ChunkSquares>,                 //
+                 BodyGroup<kernels::UnitNorm>, BodyGroup<kernels::Descend>,                           //
+                 ShiftIndices, FewBlocks<kernels::CopyRows>, SharedNormGradient,                      //
+                 BlockPerItem<kernels::CrossEntropy>, BlockPerItem<kernels::ClipFactor>>;
 
 /// Shared memory past the static limit is asked for at each launch.
 template <class Kind>
@@ -50,27 +51,27 @@ inline constexpr size_t kDynamicShared = sizeof(typename Kind::Shared) > kMostSt
                                              ? sizeof(typename Kind::Shared)
                                              : 0;
 
-// grids.cu defines these two, and so does the emulator, each through Grids with its own entry points.
-Grid grid_of(const Program& program);
-Grid grid_of_body(const kernels::Kernel& body);
+// grids.cu defines these two, and so does the emulator, each through KernelGrids with its own entry points.
+KernelGrid grid_of(const DeviceKernel& kernel);
+KernelGrid grid_of_body(const kernels::Kernel& body);
 
 template <template <class> class Entry>
-struct Grids {
+struct KernelGrids {
   template <class Kind>
-  static Grid make(const Kind& program) {
+  static KernelGrid make(const Kind& kernel) {
     static_assert(sizeof(Kind) <= 4096, "CUDA limits a kernel's arguments to 4 KiB");
     static_assert(std::is_trivially_copyable_v<Kind>, "a kernel's arguments are copied as bytes");
     static_assert(sizeof(typename Kind::Shared) <= kMostShared);
-    return {Entry<Kind>::address(), program.blocks(), Kind::kThreads, std::make_shared<Kind>(program),
+    return {Entry<Kind>::address(), kernel.blocks(), Kind::kThreads, std::make_shared<Kind>(kernel),
             kDynamicShared<Kind>};
   }
 
-  static Grid of(const Program& program) {
-    return std::visit([](const auto& kind) { return make(kind); }, program);
+  static KernelGrid of(const DeviceKernel& kernel) {
+    return std::visit([](const auto& kind) { return make(kind); }, kernel);
   }
 
   template <class Kind>
-  static Grid by_warps(const Kind& body) {
+  static KernelGrid by_warps(const Kind& body) {
     if constexpr (kernels::Body<Kind>) {
       return make(WarpPerItem<Kind>{body, body.items()});
     } else {
@@ -78,7 +79,7 @@ struct Grids {
     }
   }
 
-  static Grid of_body(const kernels::Kernel& body) {
+  static KernelGrid of_body(const kernels::Kernel& body) {
     return std::visit([](const auto& kind) { return by_warps(kind); }, body);
   }
 };

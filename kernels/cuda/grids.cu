@@ -3,15 +3,15 @@
 
 namespace memgrid::gpu {
 
-// As a __grid_constant__, a program is read where the launch put it, and not copied to each thread's stack.
+// As a __grid_constant__, a kernel is read where the launch put it, and not copied to each thread's stack.
 template <class Kind>
-__global__ void __launch_bounds__(Kind::kThreads) run(const __grid_constant__ Kind program) {
+__global__ void __launch_bounds__(Kind::kThreads) run(const __grid_constant__ Kind kernel) {
   if constexpr (kDynamicShared<Kind> == 0) {
     __shared__ typename Kind::Shared shared;
-    program(GpuThread{}, shared);
+    kernel(GpuThread{}, shared);
   } else {
     extern __shared__ uint4 dynamic_shared[];
-    program(GpuThread{}, *reinterpret_cast<typename Kind::Shared*>(dynamic_shared));
+    kernel(GpuThread{}, *reinterpret_cast<typename Kind::Shared*>(dynamic_shared));
   }
 }
 
@@ -20,7 +20,7 @@ struct GpuEntry {
   static const void* address() { return reinterpret_cast<const void*>(run<Kind>); }
 };
 
-Grid grid_of(const Program& program) { return Grids<GpuEntry>::of(program); }
-Grid grid_of_body(const kernels::Kernel& body) { return Grids<GpuEntry>::of_body(body); }
+KernelGrid grid_of(const DeviceKernel& kernel) { return KernelGrids<GpuEntry>::of(kernel); }
+KernelGrid grid_of_body(const kernels::Kernel& body) { return KernelGrids<GpuEntry>::of_body(body); }
 
 }  // namespace memgrid::gpu

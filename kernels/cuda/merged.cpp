@@ -33,9 +33,9 @@ ProductChain chain_of(std::span<const kernels::Launch> merged) {
 
 }  // namespace
 
-Grid grid_of_merged(std::span<const kernels::Launch> merged) {
+KernelGrid grid_of_merged(std::span<const kernels::Launch> merged) {
   if (merged.size() > 1 && merged[1].merge != kernels::Merge::kGroup) return grid_of(chain_of(merged));
-  const auto make = [merged]<class Kind>(const Kind& /*last*/) -> Grid {
+  const auto make = [merged]<class Kind>(const Kind& /*last*/) -> KernelGrid {
     if constexpr (kernels::GroupedBody<Kind>) {
       const auto group = group_of<Kind>(merged, [](const Kind& body) { return body.items(); });
       return grid_of(BodyGroup<Kind>{group, group.items()});

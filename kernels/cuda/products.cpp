@@ -13,9 +13,9 @@ namespace {
 constexpr int kCandidates = 8;
 
 /// A product on random scratch matrices of the same layout. The real ones may hold state that must not change.
-class Trial {
+class ScratchProduct {
  public:
-  Trial(const Blas& blas, const ProductLayout& layout, const Queue& queue, DeviceMemory workspace)
+  ScratchProduct(const Blas& blas, const ProductLayout& layout, const Queue& queue, DeviceMemory workspace)
       : queue_(queue), workspace_(std::move(workspace)), product_(blas, on_scratch(layout)) {}
 
   const Product& product() const { return product_; }
@@ -78,7 +78,7 @@ class Trial {
   Product product_;
 };
 
-std::optional<Algorithm> favourite(const Trial& trial) {
+std::optional<Algorithm> favourite(const ScratchProduct& trial) {
   for (const Algorithm& algorithm : trial.product().candidates(kCandidates)) {
     if (trial.runs(algorithm)) return algorithm;
   }
@@ -86,7 +86,7 @@ std::optional<Algorithm> favourite(const Trial& trial) {
 }
 
 /// A candidate must beat those that the library likes better by more than the noise.
-std::optional<Algorithm> fastest(const Trial& trial) {
+std::optional<Algorithm> fastest(const ScratchProduct& trial) {
   constexpr double kMargin = 0.97;
   std::optional<Algorithm> best;
   double best_seconds = 0;
@@ -110,7 +110,7 @@ Products::Products(const Queue& queue, Workspaces& workspaces, const Choices& ch
 
 std::optional<Algorithm> Products::choose(const ProductLayout& layout) {
   if (!blas_) blas_ = open_blas();
-  const Trial trial(blas_, layout, queue_, workspaces_.of_branch(0));
+  const ScratchProduct trial(blas_, layout, queue_, workspaces_.of_branch(0));
   if (!file_) return favourite(trial);
   const std::string key = card_ + ": " + layout.key();
   std::optional<TuningFile::Choice> kept = file_->find(key);

@@ -16,10 +16,10 @@ DeviceMemory Workspaces::of_branch(size_t branch) {
   return pieces_[branch];
 }
 
-void start(const Grid& grid, cudaStream_t stream) {
+void start(const KernelGrid& grid, cudaStream_t stream) {
   if (grid.blocks == 0) return;
   if (grid.blocks > INT_MAX) throw Error(fmt::format("a kernel of {} blocks is too large for a GPU", grid.blocks));
-  void* arguments[] = {grid.program.get()};
+  void* arguments[] = {grid.kernel.get()};
   if (const auto bytes = static_cast<int>(grid.dynamic_shared_bytes); bytes > 0)
     check(cudaFuncSetAttribute(grid.entry, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
           "allow a kernel its shared memory");
@@ -28,9 +28,9 @@ void start(const Grid& grid, cudaStream_t stream) {
       "start a kernel");
 }
 
-Task task_of(std::vector<Grid> grids) {
+Task task_of(std::vector<KernelGrid> grids) {
   return {[grids = std::move(grids)](cudaStream_t stream, std::byte* /*workspace*/) {
-    for (const Grid& grid : grids) start(grid, stream);
+    for (const KernelGrid& grid : grids) start(grid, stream);
   }};
 }
 
@@ -53,8 +53,8 @@ Task sort_task(const kernels::SortIndices& call, const Queue& queue) {
   size_t bytes = 0;
   check(radix_sort(sort, nullptr, bytes, queue.stream()), "plan a sort");
   const DeviceMemory scratch = queue.allocate(static_cast<int64_t>(bytes));
-  const Grid before = grid_of(ShiftIndices{{}, call.indices, keys, keys + call.count, call.count, 1});
-  const Grid after = grid_of(ShiftIndices{{}, call.sorted, call.sorted, nullptr, call.count, -1});
+  const KernelGrid before = grid_of(ShiftIndices{{}, call.indices, keys, keys + call.count, call.count, 1});
+  const KernelGrid after = grid_of(ShiftIndices{{}, call.sorted, call.sorted, nullptr, call.count, -1});
   return {[pairs, scratch, bytes, sort, before, after](cudaStream_t stream, std::byte* /*workspace*/) {
     size_t given = bytes;
     start(before, stream);

@@ -29,10 +29,10 @@ class Workspaces {
   std::vector<DeviceMemory> pieces_;
 };
 
-void start(const Grid& grid, cudaStream_t stream);
+void start(const KernelGrid& grid, cudaStream_t stream);
 
 /// Starts these one after another.
-Task task_of(std::vector<Grid> grids);
+Task task_of(std::vector<KernelGrid> grids);
 Task in_turn(std::vector<Task> tasks);
 
 Task sort_task(const kernels::SortIndices& call, const Queue& queue);

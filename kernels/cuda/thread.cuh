@@ -1,8 +1,8 @@
 #pragma once
 
-// The thread context on a GPU: all the CUDA and PTX that the programs use. The tests' emulator has the same members.
+// The thread context on a GPU: all the CUDA and PTX that the kernels use. The tests' emulator has the same members.
 
-#include "gpu/programs/program.hpp"
+#include "gpu/device/kernel.hpp"
 
 namespace memgrid::gpu {
 

@@ -48,7 +48,7 @@ Value even_out_rows(UpdateContext& group, const std::string& name, Value x) {
   const Value squares = row_sums(x * x) * (1 / static_cast<double>(x.width()));
   const Value second = moving_average(group.state(name + ".second", squares.shape()), squares, {},
                                       group.settings().number("beta2"), false);
-  return unit_norm(x * inverse_root(second + 1e-20)) * std::sqrt(std::min(x.shape()[1], x.shape()[2]));
+  return unit_norm(x * rsqrt(second + 1e-20)) * std::sqrt(std::min(x.shape()[1], x.shape()[2]));
 }
 
 /// A parameter with three axes is a stack, such as a matrix for each expert.

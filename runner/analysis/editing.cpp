@@ -22,17 +22,17 @@ void undo(TensorStore& store, const Edit& edit) {
 }
 
 // Only the gradient's direction is used, since its size spans many decades between a sure answer and an unsure one.
-Edit descend(std::span<const float> freedoms, double step_length, const EditOptions& options,
+Edit descend(std::span<const float> preconditioner, double step_length, const EditOptions& options,
              const std::function<Slope(std::span<const float> change)>& slope_at) {
   constexpr float kMomentum = 0.7F;
-  std::vector<float> change(freedoms.size());
-  std::vector<float> heading(freedoms.size());
+  std::vector<float> change(preconditioner.size());
+  std::vector<float> heading(preconditioner.size());
   for (int64_t step = 0;; ++step) {
     Slope slope = slope_at(change);
     const double probability = std::exp(slope.log_probability);
     if (std::isnan(probability)) throw Error("the model's output is not finite");
     if (probability >= options.probability || step == options.steps) return {step, probability};
-    for (size_t i = 0; i < change.size(); ++i) slope.gradient[i] *= freedoms[i];
+    for (size_t i = 0; i < change.size(); ++i) slope.gradient[i] *= preconditioner[i];
     scale_to_length(slope.gradient, (1 - kMomentum) * step_length);
     for (size_t i = 0; i < change.size(); ++i) {
       heading[i] = kMomentum * heading[i] - slope.gradient[i];

@@ -52,9 +52,9 @@ struct Slope {
   std::vector<float> gradient;
 };
 
-/// Descends from no change, in steps of one length, each number moving in proportion to its freedom.
+/// Descends from no change, in steps of one length, along the gradient times a diagonal preconditioner.
 /// The last change that `slope_at` sees is the one found.
-Edit descend(std::span<const float> freedoms, double step_length, const EditOptions& options,
+Edit descend(std::span<const float> preconditioner, double step_length, const EditOptions& options,
              const std::function<Slope(std::span<const float> change)>& slope_at);
 
 /// Adds to a pass the gradients of its summed losses.

@@ -11,7 +11,8 @@ namespace memgrid::analysis {
 std::vector<float> token_losses(OpenModel& opened, Tokens text, bool memory) {
   Execution execution = choose_execution(opened.settings(), opened.store().device().kind());
   const int64_t context = opened.shape().context;
-  execution.part_batch = std::clamp<int64_t>((std::ssize(text) + context - 1) / context, 1, execution.part_batch);
+  execution.micro_batch_size =
+      std::clamp<int64_t>((std::ssize(text) + context - 1) / context, 1, execution.micro_batch_size);
   if (!memory) {
     execution.graph.on_probe = [](const Probe& probe) {
       return probe.kind == Probe::Kind::kAddition ? probe.value * 0.0 : probe.value;

@@ -110,25 +110,26 @@ ReadCounts count_reads(OpenModel& opened, std::span<const EditTarget> targets, i
 
 }  // namespace
 
-// With rows for keys, S of the rank-one rule is diagonal, and holds how often each row is read. So a freedom of
+// With rows for keys, S of the rank-one rule is diagonal, and holds how often each row is read. So a preconditioner of
 // 1 / count is that rule's S⁻¹.
 Editor table_editor(OpenModel& opened, std::span<const EditTarget> targets, const EditOptions& options) {
   return [&opened, options, counts = count_reads(opened, targets, options.sample_tokens)](const EditTarget& target) {
     constexpr double kStepShare = 0.1;    // Of the rows' length.
     constexpr double kLeastScale = 0.02;  // For rows that start at zero.
     RowPass pass(opened, target);
-    std::vector<float> freedoms;
+    std::vector<float> preconditioner;
     std::vector<float> numbers;
     for (const Overwritten& row : pass.rows()) {
       const auto& of_table = counts.at(row.tensor);
       const auto count = of_table.find(RowPass::index_of(row));
-      freedoms.insert(freedoms.end(), row.numbers.size(), 1.0F / (count == of_table.end() ? 1 : 1 + count->second));
+      preconditioner.insert(preconditioner.end(), row.numbers.size(),
+                            1.0F / (count == of_table.end() ? 1 : 1 + count->second));
       numbers.insert(numbers.end(), row.numbers.begin(), row.numbers.end());
     }
     if (numbers.empty()) return descend({}, 0, {.steps = 0}, [&](auto change) { return pass.slope_at(change); });
     const double step_length =
         kStepShare * std::max(kLeastScale, root_mean_square(numbers)) * std::sqrt(numbers.size());
-    Edit edit = descend(freedoms, step_length, options, [&](auto change) { return pass.slope_at(change); });
+    Edit edit = descend(preconditioner, step_length, options, [&](auto change) { return pass.slope_at(change); });
     edit.overwritten = pass.rows();
     return edit;
   };

@@ -35,13 +35,14 @@ std::optional<Trace::Site> row_of(const Restorable& restorable) {
 }
 
 /// One sequence of a batch: which noise it gets, and which activations it gets back.
-struct Trial {
+struct Intervention {
   int64_t sample = 0;
   std::vector<Restorable> restored;
   int64_t position = -1;  ///< -1 for all.
 };
 
-/// A pass in which each activation x that matters is (x + noise) · keep + patch, for inputs that each trial sets.
+/// A pass in which each activation x that matters is (x + noise) · keep + patch, for inputs that each intervention
+/// sets.
 class Tracer {
  public:
   Tracer(OpenModel& opened, const Query& query, const SubjectSpan& subject, const TraceOptions& options)
@@ -65,17 +66,17 @@ class Tracer {
   }
 
   /// The answer's probability in each.
-  std::vector<double> run(std::span<const Trial> trials) {
+  std::vector<double> run(std::span<const Intervention> interventions) {
     std::vector<double> probabilities;
-    while (!trials.empty()) {
-      const auto batch = trials.first(std::min(pass_.size().batch, std::ssize(trials)));
+    while (!interventions.empty()) {
+      const auto batch = interventions.first(std::min(pass_.size().batch, std::ssize(interventions)));
       set_noise(batch);
       set_patches(batch);
       pass_.feed(std::vector<Query>(batch.size(), query_));
       pass_.run();
       const std::vector<double> scores = pass_.answer_scores();
       for (size_t i = 0; i < batch.size(); ++i) probabilities.push_back(std::exp(scores[i]));
-      trials = trials.subspan(batch.size());
+      interventions = interventions.subspan(batch.size());
     }
     return probabilities;
   }
@@ -138,24 +139,26 @@ class Tracer {
     }
   }
 
-  void set_noise(std::span<const Trial> batch) {
+  void set_noise(std::span<const Intervention> batch) {
     for (const Noise& noise : noises_) {
       std::vector<float> numbers(noise.input.size());
       auto next = numbers.begin();
-      for (const Trial& trial : batch) next = std::ranges::copy(noise.samples[trial.sample], next).out;
+      for (const Intervention& intervention : batch)
+        next = std::ranges::copy(noise.samples[intervention.sample], next).out;
       pass_.program().set(noise.input, numbers);
     }
   }
 
-  void set_patches(std::span<const Trial> batch) {
+  void set_patches(std::span<const Intervention> batch) {
     for (const auto& [restorable, patch] : patches_) {
       const int64_t width = patch.patch.width();
       std::vector<float> keep(patch.keep.size(), 1);
       std::vector<float> numbers(patch.patch.size());
       for (int64_t row = 0; row < std::ssize(batch) * time_; ++row) {
-        const Trial& trial = batch[row / time_];
+        const Intervention& intervention = batch[row / time_];
         const int64_t t = row % time_;
-        if ((trial.position >= 0 && trial.position != t) || std::ranges::count(trial.restored, restorable) == 0)
+        if ((intervention.position >= 0 && intervention.position != t) ||
+            std::ranges::count(intervention.restored, restorable) == 0)
           continue;
         keep[row] = 0;
         std::copy_n(patch.clean.begin() + t * width, width, numbers.begin() + row * width);
@@ -201,9 +204,9 @@ Trace trace_fact(OpenModel& opened, const Fact& fact, const TraceOptions& option
   for (const Token token : query.prompt().subspan(1))
     trace.columns.push_back(token_name(opened.tokenizer(), opened.shape().end_token, token));
 
-  std::vector<Trial> trials;
+  std::vector<Intervention> interventions;
   const auto add_trials = [&](const std::vector<Restorable>& restored, int64_t position) {
-    for (int64_t sample = 0; sample < options.samples; ++sample) trials.push_back({sample, restored, position});
+    for (int64_t sample = 0; sample < options.samples; ++sample) interventions.push_back({sample, restored, position});
   };
   std::vector<Restorable> summands;
   add_trials({}, -1);
@@ -217,7 +220,7 @@ Trace trace_fact(OpenModel& opened, const Fact& fact, const TraceOptions& option
   }
   add_trials(summands, -1);
 
-  const std::vector<double> probabilities = tracer.run(trials);
+  const std::vector<double> probabilities = tracer.run(interventions);
   int64_t taken = 0;
   const auto next_mean = [&] {
     return mean_of_known(std::span(probabilities).subspan(taken++ * options.samples, options.samples));

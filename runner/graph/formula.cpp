@@ -86,8 +86,8 @@ kernels::Formula FormulaBuilder::lower(const Lowering& to) const {
     formula.instructions[formula.count++] = step;
   }
   // Where rows do not matter, chunks fill every pack and give items of one size.
-  formula.grid =
-      needs_rows ? whole.grid() : kernels::Grid{kernels::divide_up(whole.size(), kernels::kChunk), kernels::kChunk};
+  formula.extent =
+      needs_rows ? whole.extent() : kernels::Extent{kernels::divide_up(whole.size(), kernels::kChunk), kernels::kChunk};
   return formula;
 }
 

@@ -30,7 +30,7 @@ struct Leaf {
   std::string name;
   Role role = Role::kVector;
   Init init;
-  int64_t parts = 1;                             ///< How many separate matrices lie one above the other in it.
+  int64_t matrices = 1;                          ///< How many separate matrices lie one above the other in it.
   std::function<std::vector<float>()> contents;  ///< Called only when a program is compiled.
   int64_t limit = 0;
 
@@ -46,7 +46,7 @@ struct Node {
 };
 
 /// Some of a graph's nodes, named by their ops, which stay the same when nodes move.
-using Excerpt = std::set<const Op*>;
+using Subgraph = std::set<const Op*>;
 
 struct GraphOptions {
   Type compute = Type::kF32;  ///< Of the products' inputs, and of most activations.
@@ -79,7 +79,7 @@ class Graph {
   /// A constant is made once for each name.
   Value constant(const std::string& name, const Shape& shape, const std::function<std::vector<float>()>& contents);
   /// Declaring a name again gives the same value, so that a model can be applied twice in one graph.
-  Value parameter(const std::string& name, const Shape& shape, Role role, Init init, int64_t parts = 1);
+  Value parameter(const std::string& name, const Shape& shape, Role role, Init init, int64_t matrices = 1);
   Value state(const std::string& name, const TensorType& type, Role role);
   /// While generating: the input [1] that says which position this is.
   Value position();

@@ -14,9 +14,9 @@ double bytes_of(Floats tensor, int64_t elements) {
   return tensor ? static_cast<double>(elements) * (tensor.is_narrow ? 2 : 4) : 0;
 }
 
-double bytes_of(std::initializer_list<Floats> tensors, Grid grid) {
+double bytes_of(std::initializer_list<Floats> tensors, Extent extent) {
   double bytes = 0;
-  for (const Floats tensor : tensors) bytes += bytes_of(tensor, grid.rows * grid.width);
+  for (const Floats tensor : tensors) bytes += bytes_of(tensor, extent.rows * extent.width);
   return bytes;
 }
 
@@ -59,15 +59,15 @@ LaunchCost cost(const HeadGradient& k, const Launch& /*launch*/) {
 
 // The bodies that share an op with others, or touch a part of a tensor. A look-up counts as if no row repeated.
 LaunchCost cost(const CrossEntropy& k, const Launch& /*launch*/) {
-  return {0, bytes_of({k.logits, k.dlogits}, k.grid)};
+  return {0, bytes_of({k.logits, k.dlogits}, k.extent)};
 }
 LaunchCost cost(const Map& k, const Launch& /*launch*/) { return {0, bytes_of({k.x, k.out}, {1, k.size})}; }
-LaunchCost cost(const CopyColumns& k, const Launch& /*launch*/) { return {0, bytes_of({k.from.data, k.to}, k.grid)}; }
+LaunchCost cost(const CopyColumns& k, const Launch& /*launch*/) { return {0, bytes_of({k.from.data, k.to}, k.extent)}; }
 LaunchCost cost(const Rope& k, const Launch& /*launch*/) {
   return {0, bytes_of({k.x, k.out}, {k.rows, 2 * k.pairs().width})};
 }
 LaunchCost cost(const ColumnSums& k, const Launch& /*launch*/) {
-  return {0, bytes_of({k.x}, k.grid) + bytes_of(k.out, k.items() * k.grid.width)};
+  return {0, bytes_of({k.x}, k.extent) + bytes_of(k.out, k.items() * k.extent.width)};
 }
 LaunchCost cost(const ChunkSquares& k, const Launch& /*launch*/) {
   LaunchCost all;
@@ -77,25 +77,25 @@ LaunchCost cost(const ChunkSquares& k, const Launch& /*launch*/) {
 }
 LaunchCost cost(const ClipFactor& k, const Launch& /*launch*/) { return {0, bytes_of(Floats{k.squares}, k.count)}; }
 LaunchCost cost(const Gather& k, const Launch& /*launch*/) {
-  return {0, bytes_of({k.table, k.out}, k.grid) + index_bytes(k.grid.rows)};
+  return {0, bytes_of({k.table, k.out}, k.extent) + index_bytes(k.extent.rows)};
 }
-LaunchCost cost(const SumPieces& k, const Launch& /*launch*/) {
-  return {0, bytes_of({k.values, k.sums}, k.grid) + 2 * index_bytes(k.grid.rows)};
+LaunchCost cost(const SegmentedSum& k, const Launch& /*launch*/) {
+  return {0, bytes_of({k.values, k.sums}, k.extent) + 2 * index_bytes(k.extent.rows)};
 }
-LaunchCost cost(const JoinPieces& k, const Launch& /*launch*/) {
+LaunchCost cost(const SegmentedSumFixup& k, const Launch& /*launch*/) {
   const Floats pieces{k.pieces};
-  return {0,
-          bytes_of({pieces, pieces, pieces}, {k.grid.rows / kRunPiece, k.grid.width}) + 2 * index_bytes(k.grid.rows)};
+  return {0, bytes_of({pieces, pieces, pieces}, {k.extent.rows / kRunPiece, k.extent.width}) +
+                 2 * index_bytes(k.extent.rows)};
 }
 LaunchCost cost(const ScatterAdd& k, const Launch& /*launch*/) {
-  return {0, bytes_of({k.values, k.dense, k.dense}, k.grid) + index_bytes(k.grid.rows)};
+  return {0, bytes_of({k.values, k.dense, k.dense}, k.extent) + index_bytes(k.extent.rows)};
 }
-LaunchCost cost(const CopyRows& k, const Launch& /*launch*/) { return {0, bytes_of({k.from, k.to}, k.grid)}; }
+LaunchCost cost(const CopyRows& k, const Launch& /*launch*/) { return {0, bytes_of({k.from, k.to}, k.extent)}; }
 LaunchCost cost(const AdamW& k, const Launch& /*launch*/) {
   const Floats second = k.second_by_row ? Floats{} : k.second;
-  return {0, bytes_of({k.gradient}, k.grid) + 2 * bytes_of({k.parameter, k.first, second}, k.grid)};
+  return {0, bytes_of({k.gradient}, k.extent) + 2 * bytes_of({k.parameter, k.first, second}, k.extent)};
 }
-LaunchCost cost(const RowSecondMoment& k, const Launch& /*launch*/) { return {0, bytes_of({k.gradient}, k.grid)}; }
+LaunchCost cost(const RowSecondMoment& k, const Launch& /*launch*/) { return {0, bytes_of({k.gradient}, k.extent)}; }
 
 /// What an epilogue does not read, and what its product does not write.
 double saved_bytes(const Matmul& product, const Launch& epilogue) {

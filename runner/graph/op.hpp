@@ -19,7 +19,7 @@ struct Buffer : TensorType {
   kernels::Floats floats() const { return {data, type == Type::kBf16}; }
   float* wide() const { return reinterpret_cast<float*>(data); }
   int64_t* indices() const { return reinterpret_cast<int64_t*>(data); }
-  kernels::Grid grid() const { return {rows(), width()}; }
+  kernels::Extent extent() const { return {rows(), width()}; }
 };
 
 /// One node on its way to becoming kernels.

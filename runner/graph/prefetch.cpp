@@ -9,13 +9,13 @@
 namespace memgrid {
 namespace {
 
-class LocateOp : public Op {
+class SearchSortedOp : public Op {
  public:
-  LocateOp() : Op("locate rows") {}
+  SearchSortedOp() : Op("locate rows") {}
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[1])}; }
   void lower(Lowering& to) const override {
-    to.emit(
-        kernels::Locate{to.in[0].indices(), to.in[1].indices(), to.out[0].indices(), to.in[0].size(), to.in[1].size()});
+    to.emit(kernels::SearchSorted{to.in[0].indices(), to.in[1].indices(), to.out[0].indices(), to.in[0].size(),
+                                  to.in[1].size()});
   }
 };
 
@@ -76,12 +76,12 @@ void keep_indices(Value to, Value from, bool in_background = false) {
   apply_op<KeepIndicesOp>({to, from}, in_background);
 }
 
-Value locate(Value sorted, Value queries) { return apply_op<LocateOp>({sorted, queries})[0]; }
+Value locate(Value sorted, Value queries) { return apply_op<SearchSortedOp>({sorted, queries})[0]; }
 
-void add_to(Excerpt& excerpt, const Graph& graph, const std::function<void()>& add_nodes) {
+void add_to(Subgraph& subgraph, const Graph& graph, const std::function<void()>& add_nodes) {
   int index = graph.node_count();
   add_nodes();
-  for (; index < graph.node_count(); ++index) excerpt.insert(graph.nodes()[index].op.get());
+  for (; index < graph.node_count(); ++index) subgraph.insert(graph.nodes()[index].op.get());
 }
 
 /// The leaf that a value is a view of, or nothing.

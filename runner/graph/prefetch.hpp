@@ -14,9 +14,9 @@ struct Prefetching {
   /// Caches that list the rows of the last step. Fill them with -1 before a first step.
   Values updated_rows;
   /// Run before a first step, with that step's indices in `next_inputs`.
-  Excerpt fetch;
+  Subgraph fetch;
   /// Run before anything but a step reads the tables.
-  Excerpt write_back;
+  Subgraph write_back;
 };
 
 /// Rewrites a finished training step. It leaves alone a table that is used other than by look-ups with the host's

@@ -110,10 +110,10 @@ void Program::merge(std::vector<kernels::Launch>& launches) {
 
 void Program::run() { executable_->run(); }
 
-std::unique_ptr<Executable> Program::compile(const Excerpt& excerpt) const {
+std::unique_ptr<Executable> Program::compile(const Subgraph& subgraph) const {
   std::vector<kernels::Launch> launches;
   for (const int index : plan_.nodes) {
-    if (excerpt.contains(graph_.nodes()[index].op.get())) lower(index, launches);
+    if (subgraph.contains(graph_.nodes()[index].op.get())) lower(index, launches);
   }
   return std::make_unique<Replay>(*this, launches);
 }

@@ -37,7 +37,7 @@ class Program {
 
   /// Some nodes alone, on the same memory. What they read must be leaves, or their own outputs. The program must
   /// outlive it.
-  std::unique_ptr<Executable> compile(const Excerpt& excerpt) const;
+  std::unique_ptr<Executable> compile(const Subgraph& subgraph) const;
 
   /// Waits, and reads an output or a leaf.
   std::vector<float> read(Value value) const;

@@ -55,7 +55,7 @@ void explain_intervals(Summary& summary) {
   int64_t tested = 0;
   bool leaves_out = false;
   double squares = 0;
-  double freedom = 0;
+  double degrees_of_freedom = 0;
   for (const Line& line : summary.lines) {
     if (!line.difference || !line.difference->deviation) continue;
     ++tested;
@@ -65,7 +65,7 @@ void explain_intervals(Summary& summary) {
       continue;
     }
     squares += std::pow(*line.difference->deviation, 2) * static_cast<double>(line.difference->count - 1);
-    freedom += static_cast<double>(line.difference->count - 1);
+    degrees_of_freedom += static_cast<double>(line.difference->count - 1);
   }
   if (tested == 0) return;
   const Options& options = summary.options;
@@ -84,8 +84,8 @@ void explain_intervals(Summary& summary) {
                       with_commas(tested)));
     }
   }
-  if (freedom == 0) return;
-  const double spread = std::sqrt(squares / freedom);
+  if (degrees_of_freedom == 0) return;
+  const double spread = std::sqrt(squares / degrees_of_freedom);
   summary.notes.push_back(
       fmt::format("Paired differences have a pooled sd of {:.4f}, so {} seeds would resolve a difference of {} four "
                   "times in five.{}",

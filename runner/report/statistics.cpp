@@ -48,12 +48,12 @@ std::optional<Estimate> estimate(const std::vector<double>& sample, int64_t firs
   if (sample.size() == 1) return result;
   result.deviation = sample_deviation(sample);
   const std::span<const double> spread_from = std::span(sample).first(first_stage < 2 ? sample.size() : first_stage);
-  const auto freedom = static_cast<double>(spread_from.size() - 1);
+  const auto degrees_of_freedom = static_cast<double>(spread_from.size() - 1);
   const double error = sample_deviation(spread_from) / std::sqrt(count);
-  const double reach = critical_t(freedom) * error;
+  const double reach = critical_t(degrees_of_freedom) * error;
   result.interval = {result.mean - reach, result.mean + reach};
   if (error > 0) {
-    result.p = 2 * cdf(complement(Student(freedom), std::abs(result.mean) / error));
+    result.p = 2 * cdf(complement(Student(degrees_of_freedom), std::abs(result.mean) / error));
   } else {
     result.p = result.mean == 0 ? 1 : 0;
   }

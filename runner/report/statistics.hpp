@@ -24,7 +24,7 @@ struct Estimate {
 
 /// Nothing for an empty sample.
 /// Where the spread of the `first_stage` values at its start has decided the sample's size, the interval and p are
-/// Stein's: they take that spread and its degrees of freedom.
+/// Stein's: they take that spread and its degrees of degrees_of_freedom.
 std::optional<Estimate> estimate(const std::vector<double>& sample, int64_t first_stage = 0);
 
 /// Holm's step-down adjustment, in the order given.

@@ -8,7 +8,7 @@ namespace memgrid {
 namespace {
 
 ScoredForward describe_scoring(Model& model, Graph& graph, const Execution& execution) {
-  ScoredForward forward = add_scored_forward(model, graph, execution.part_batch, model.shape().context);
+  ScoredForward forward = add_scored_forward(model, graph, execution.micro_batch_size, model.shape().context);
   if (execution.fuse) {
     fuse_forward(graph);
     fuse_finished(graph, {forward.losses});

@@ -14,25 +14,26 @@
 namespace memgrid {
 namespace {
 
-/// On a CPU, parts of about this many tokens cut the activations' memory to a quarter and cost no time.
-constexpr int64_t kCpuPartTokens = 2048;
-constexpr int64_t kMostParts = 256;
-constexpr int64_t kMostPartTokens = int64_t{1} << 24;
+/// On a CPU, micro-batches of about this many tokens cut the activations' memory to a quarter and cost no time.
+constexpr int64_t kCpuMicroBatchTokens = 2048;
+constexpr int64_t kMostMicroBatches = 256;
+constexpr int64_t kMostMicroBatchTokens = int64_t{1} << 24;
 
-int64_t choose_parts(const Settings& settings, DeviceKind device) {
+int64_t choose_micro_batches(const Settings& settings, DeviceKind device) {
   const int64_t batch = settings.count("train.batch");
   if (const int64_t given = settings.count("train.accumulate"); given != 0) {
     if (batch % given != 0)
       throw SettingError("train.accumulate", fmt::format("must divide train.batch, {}, and {} does not", batch, given));
     return given;
   }
-  int64_t parts = 1;
-  if (device != DeviceKind::kCpu) return parts;
-  for (int64_t more = 2; more <= kMostParts && batch / parts * settings.count("model.context") > kCpuPartTokens;
+  int64_t micro_batches = 1;
+  if (device != DeviceKind::kCpu) return micro_batches;
+  for (int64_t more = 2;
+       more <= kMostMicroBatches && batch / micro_batches * settings.count("model.context") > kCpuMicroBatchTokens;
        ++more) {
-    if (batch % more == 0) parts = more;
+    if (batch % more == 0) micro_batches = more;
   }
-  return parts;
+  return micro_batches;
 }
 
 std::vector<RowInput> take_prefetched(Forward& forward, const Prefetching& prefetching) {
@@ -47,25 +48,25 @@ std::vector<RowInput> take_prefetched(Forward& forward, const Prefetching& prefe
 }
 
 /// The mean in f32 of what `choose` gives for each micro-batch.
-Value mean_over(const std::vector<ScoredForward>& parts, const std::function<Value(const Forward&)>& choose) {
+Value mean_over(const std::vector<ScoredForward>& micro_batches, const std::function<Value(const Forward&)>& choose) {
   Value sum;
-  for (const Forward& part : parts) {
-    const Value own = cast(choose(part), Type::kF32);
+  for (const Forward& micro_batch : micro_batches) {
+    const Value own = cast(choose(micro_batch), Type::kF32);
     sum = sum ? sum + own : own;
   }
-  return parts.size() == 1 ? sum : sum * (1 / static_cast<double>(parts.size()));
+  return micro_batches.size() == 1 ? sum : sum * (1 / static_cast<double>(micro_batches.size()));
 }
 
-void update_buffers(const Model& model, const std::vector<ScoredForward>& parts) {
+void update_buffers(const Model& model, const std::vector<ScoredForward>& micro_batches) {
   run_plugin(model.backbone(), [&] {
     Values results;  // All come first, so that no rule sees what another has changed.
-    for (size_t i = 0; i < parts[0].buffer_updates.size(); ++i) {
-      const Value statistic =
-          mean_over(parts, [&](const Forward& part) { return part.buffer_updates.at(i).statistic; });
-      results.push_back(parts[0].buffer_updates[i].rule(parts[0].buffer_updates[i].buffer, statistic));
+    for (size_t i = 0; i < micro_batches[0].buffer_updates.size(); ++i) {
+      const Value statistic = mean_over(
+          micro_batches, [&](const Forward& micro_batch) { return micro_batch.buffer_updates.at(i).statistic; });
+      results.push_back(micro_batches[0].buffer_updates[i].rule(micro_batches[0].buffer_updates[i].buffer, statistic));
     }
     for (size_t i = 0; i < results.size(); ++i) {
-      const Value buffer = parts[0].buffer_updates[i].buffer;
+      const Value buffer = micro_batches[0].buffer_updates[i].buffer;
       if (results[i].shape() != buffer.shape()) {
         throw Error(fmt::format("after_step: the rule gives {} for a buffer of {}", shape_text(results[i].shape()),
                                 shape_text(buffer.shape())));
@@ -89,11 +90,11 @@ Model make_model(const RunSpec& spec, const Registry& registry, int64_t vocab, T
 Execution choose_execution(const Settings& settings, DeviceKind device) {
   const bool on_gpu = device == DeviceKind::kCuda;
   const std::string& precision = settings.text("train.precision");
-  Execution execution{.fuse = settings.flag("train.fuse"), .parts = choose_parts(settings, device)};
-  execution.part_batch = settings.count("train.batch") / execution.parts;
-  if (execution.part_batch * settings.count("model.context") > kMostPartTokens) {
-    throw SettingError("train.batch",
-                       fmt::format("a micro-batch is limited to {} tokens; raise train.accumulate", kMostPartTokens));
+  Execution execution{.fuse = settings.flag("train.fuse"), .micro_batches = choose_micro_batches(settings, device)};
+  execution.micro_batch_size = settings.count("train.batch") / execution.micro_batches;
+  if (execution.micro_batch_size * settings.count("model.context") > kMostMicroBatchTokens) {
+    throw SettingError("train.batch", fmt::format("a micro-batch is limited to {} tokens; raise train.accumulate",
+                                                  kMostMicroBatchTokens));
   }
   execution.graph.compute = precision == "bf16" || (precision == "auto" && on_gpu) ? Type::kBf16 : Type::kF32;
   // With 8,192 tokens, a GPU's band of bf16 logits is 32 MB, which an H100's or A100's second-level cache holds.
@@ -126,19 +127,19 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
                      bool keep_gradients)
     : graph(execution.graph), scalars(graph.input({{2}})), log_row(graph.input({{1}, Type::kIndex})) {
   const int64_t time = model.shape().context;
-  const double weight = 1 / static_cast<double>(execution.parts * execution.part_batch * time);
-  const Value seed = filled(graph, {execution.part_batch, time}, static_cast<float>(weight));
+  const double weight = 1 / static_cast<double>(execution.micro_batches * execution.micro_batch_size * time);
+  const Value seed = filled(graph, {execution.micro_batch_size, time}, static_cast<float>(weight));
   std::optional<Gradients> backward;
   Values losses;
-  for (int64_t part = 0; part < execution.parts; ++part) {
+  for (int64_t micro_batch = 0; micro_batch < execution.micro_batches; ++micro_batch) {
     const int first_node = graph.node_count();
-    parts.push_back(add_scored_forward(model, graph, execution.part_batch, time));
-    losses.push_back(parts.back().losses);
+    micro_batches.push_back(add_scored_forward(model, graph, execution.micro_batch_size, time));
+    losses.push_back(micro_batches.back().losses);
     Value objective = losses.back();
-    for (const Value term : parts.back().loss_terms) objective = objective + term;
-    if (part == 0) {
+    for (const Value term : micro_batches.back().loss_terms) objective = objective + term;
+    if (micro_batch == 0) {
       const int64_t multiply_adds = count_multiply_adds(graph, {objective});
-      if (__builtin_mul_overflow(6 * multiply_adds, execution.parts, &flops))
+      if (__builtin_mul_overflow(6 * multiply_adds, execution.micro_batches, &flops))
         throw SettingError("train.batch", "a step is past 2^63 FLOPs");
       backward.emplace(model.trained_parameters(graph));
     }
@@ -148,10 +149,11 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
   const Value loss = column_sums(row_sums(concatenate(losses))) * weight;
   const Updates updates =
       add_updates(graph, *backward, spec.settings, registry, columns(scalars, 0, 1), columns(scalars, 1, 1));
-  update_buffers(model, parts);
+  update_buffers(model, micro_batches);
   Values row{loss, updates.gradient_norm};
-  for (const auto& entry : parts[0].logged)
-    row.push_back(mean_over(parts, [&](const Forward& part) { return part.logged.at(entry.first); }));
+  for (const auto& entry : micro_batches[0].logged)
+    row.push_back(
+        mean_over(micro_batches, [&](const Forward& micro_batch) { return micro_batch.logged.at(entry.first); }));
   const Value numbers = reshape(concatenate(row), {1, -1});
   log = graph.cache({{kLogRows, numbers.width()}});
   add_to_cache(log, {log_row, numbers});
@@ -163,7 +165,7 @@ StepGraph::StepGraph(Model& model, const RunSpec& spec, const Registry& registry
   if (execution.fuse) fuse_finished(graph, outputs);
   if (spec.settings.text("memory.storage") == "host") prefetching = prefetch_tables(graph, outputs);
   if (execution.graph.overlaps_ops) start_sorts_early(graph);
-  for (ScoredForward& part : parts) next_rows.push_back(take_prefetched(part, prefetching));
+  for (ScoredForward& micro_batch : micro_batches) next_rows.push_back(take_prefetched(micro_batch, prefetching));
 }
 
 }  // namespace memgrid

@@ -12,8 +12,8 @@ Model make_model(const RunSpec& spec, const Registry& registry, int64_t vocab, T
 struct Execution {
   GraphOptions graph;
   bool fuse = true;
-  int64_t parts = 1;       ///< In which a step's batch is taken.
-  int64_t part_batch = 1;  ///< The sequences in each.
+  int64_t micro_batches = 1;     ///< In which a step's batch is taken.
+  int64_t micro_batch_size = 1;  ///< The sequences in each.
 };
 Execution choose_execution(const Settings& settings, DeviceKind device);
 
@@ -38,13 +38,13 @@ struct StepGraph {
             bool keep_gradients = false);
 
   Graph graph;
-  std::vector<ScoredForward> parts;
+  std::vector<ScoredForward> micro_batches;
   Value scalars;  ///< Input: the rate, and the step's number.
   Value log_row;  ///< Input.
   Value log;      ///< A cache of kLogRows rows, to be zeroed before its rows are used again.
   std::map<std::string, Value> gradients;
   Prefetching prefetching;
-  /// For each part, the inputs of rows that are set a step ahead. They are not among the part's own.
+  /// For each micro-batch, the inputs of rows that are set a step ahead. They are not among the micro-batch's own.
   std::vector<std::vector<RowInput>> next_rows;
   Values outputs;
   int64_t flops = 0;

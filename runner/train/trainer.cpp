@@ -45,7 +45,7 @@ void Trainer::continue_from(int64_t step) {
 }
 
 std::vector<Tokens> Trainer::batch(int64_t step) const {
-  const int64_t size = execution_.parts * execution_.part_batch;
+  const int64_t size = execution_.micro_batches * execution_.micro_batch_size;
   std::vector<Tokens> windows(size);
   for (int64_t i = 0; i < size; ++i) windows[i] = order_.window((step - 1) * size + i);
   return windows;
@@ -57,9 +57,10 @@ void Trainer::feed_next_step() {
   program_.set(graph_.log_row, Counts{step_ - collected_});
   ++step_;
   const std::vector<Tokens> windows = batch(step_);
-  for (int64_t part = 0; part < execution_.parts; ++part) {
-    graph_.parts[part].feed(model_, program_,
-                            std::span(windows).subspan(part * execution_.part_batch, execution_.part_batch));
+  for (int64_t micro_batch = 0; micro_batch < execution_.micro_batches; ++micro_batch) {
+    graph_.micro_batches[micro_batch].feed(
+        model_, program_,
+        std::span(windows).subspan(micro_batch * execution_.micro_batch_size, execution_.micro_batch_size));
   }
   const double rate = scheduled_rate(spec_.settings, step_, plan_.steps);
   program_.set(graph_.scalars, std::vector{static_cast<float>(rate), static_cast<float>(step_)});
@@ -68,9 +69,11 @@ void Trainer::feed_next_step() {
 
 void Trainer::feed_next_rows() {
   const std::vector<Tokens> windows = batch(step_ + 1);
-  for (int64_t part = 0; part < execution_.parts; ++part) {
-    const auto sequences = std::span(windows).subspan(part * execution_.part_batch, execution_.part_batch);
-    for (const RowInput& input : graph_.next_rows[part]) program_.set(input.rows, model_.rows_of(input, sequences));
+  for (int64_t micro_batch = 0; micro_batch < execution_.micro_batches; ++micro_batch) {
+    const auto sequences =
+        std::span(windows).subspan(micro_batch * execution_.micro_batch_size, execution_.micro_batch_size);
+    for (const RowInput& input : graph_.next_rows[micro_batch])
+      program_.set(input.rows, model_.rows_of(input, sequences));
   }
 }
 
@@ -100,7 +103,7 @@ std::vector<StepResult> Trainer::collect() {
     ++collected_;
     StepResult result{collected_, scheduled_rate(spec_.settings, collected_, plan_.steps), next[0], next[1]};
     next += 2;
-    for (const auto& [name, numbers] : graph_.parts[0].logged) {
+    for (const auto& [name, numbers] : graph_.micro_batches[0].logged) {
       result.logged[name].assign(next, next + numbers.size());
       next += numbers.size();
     }

@@ -28,7 +28,8 @@ class Group : public UpdateContext {
 
   const Trainable& add(Value parameter, Gradients& gradients) {
     const Leaf& leaf = *graph_.leaf(parameter);
-    Trainable trainable{leaf.name, parameter, leaf.parts, leaf.role == Role::kVector ? 0 : settings_.number("decay")};
+    Trainable trainable{leaf.name, parameter, leaf.matrices,
+                        leaf.role == Role::kVector ? 0 : settings_.number("decay")};
     if (!optimiser().sparse) {
       trainable.gradient = gradients.dense(parameter);
     } else if (gradients.is_sparse(parameter)) {

@@ -7,6 +7,8 @@ CASES = [
     ("model.widht = 128", ":3: model.widht: is not a known key; did you mean 'model.width'?"),
     ("modle.width = 128", ":3: modle.width: is not a known key; did you mean 'model.width'?"),
     ("seed = [1]", ":3: seed: is not a known key; did you mean 'seeds'?"),
+    ("train.seed = 1", ":3: train.seed: is not a known key; did you mean 'seeds'?"),
+    ("extend = 'a.toml'", ":3: extend: is not a known key; did you mean 'extends'?"),
     ("lr = 1", ":3: lr: is not a known key; did you mean 'train.lr'?"),
     ("slurm.partiton = 'a'", ":3: slurm.partiton: is not a known key; did you mean 'slurm.partition'?"),
     ("[memroy]", ":3: memroy: is not a known key"),

@@ -28,6 +28,10 @@ std::multimap<std::string, std::string> keys_of_plugins(const Registry& registry
 }
 
 std::string nearest_key(const std::string& key, const std::vector<std::string>& candidates) {
+  // Whoever writes "seed" or "extend" means "seeds" or "extends", and not their namesakes under [tune].
+  for (const std::string& plural : {key + 's', last_part(key) + 's'}) {
+    if (std::ranges::count(candidates, plural) > 0) return fmt::format("; did you mean '{}'?", plural);
+  }
   const std::string section = key.substr(0, key.rfind('.') + 1);
   std::vector<std::string> siblings;
   std::vector<std::string> namesakes;

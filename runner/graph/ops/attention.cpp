@@ -55,8 +55,8 @@ class OpOnHeads : public Op {
     return {type_of(qkv).with_width(heads_.out_width()), {{qkv.shape()[0], heads_.queries, count}}};
   }
 
-  kernels::Attention attention_call(const Buffer& qkv, const Buffer& out, const Buffer& log_sums) const {
-    return {qkv, out, log_sums.wide(), qkv.shape[0], qkv.shape[1], heads_};
+  kernels::Attention attention_call(const Buffer& qkv, const Buffer& out, const Buffer& log_sum_exps) const {
+    return {qkv, out, log_sum_exps.wide(), qkv.shape[0], qkv.shape[1], heads_};
   }
 
  private:

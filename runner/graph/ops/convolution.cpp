@@ -6,7 +6,7 @@
 namespace memgrid {
 namespace {
 
-/// From x and dy to parts of the taps' gradient.
+/// From x and dy to partial sums of the taps' gradient.
 class TapsGradientOp : public Op {
  public:
   TapsGradientOp(int64_t taps, int64_t dilation) : Op("causal_conv gradient"), taps_(taps), dilation_(dilation) {}
@@ -15,7 +15,7 @@ class TapsGradientOp : public Op {
   }
   void lower(Lowering& to) const override {
     const Buffer& x = to.in[0];
-    to.emit(kernels::ConvolveTapsGradient{x, to.in[1], to.out[0], x.grid(), x.shape[1], taps_, dilation_});
+    to.emit(kernels::ConvolveTapsGradient{x, to.in[1], to.out[0], x.extent(), x.shape[1], taps_, dilation_});
   }
 
  private:
@@ -39,9 +39,9 @@ class ConvolutionOp : public Op {
     const Buffer& x = to.in[0];
     const Buffer& taps = to.in[1];
     if (to.in.size() == 2)
-      return to.emit(kernels::Convolve{x, taps, to.out[0], x.grid(), x.shape[1], taps.rows(), dilation_});
+      return to.emit(kernels::Convolve{x, taps, to.out[0], x.extent(), x.shape[1], taps.rows(), dilation_});
     to.emit(
-        kernels::CachedConvolve{x, taps, to.in[2], to.out[0], to.in[3].indices(), x.grid(), taps.rows(), dilation_});
+        kernels::CachedConvolve{x, taps, to.in[2], to.out[0], to.in[3].indices(), x.extent(), taps.rows(), dilation_});
   }
 
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {

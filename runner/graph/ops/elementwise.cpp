@@ -102,7 +102,7 @@ void ElementwiseOp::lower(Lowering& to) const {
   if (is(Opcode::kAffine))
     return to.emit(kernels::Map{to.in[0], out, out.size(), operation_.factor, operation_.offset});
   if (is(Opcode::kAdd) || is(Opcode::kMultiply)) {
-    return to.emit(kernels::Combine{combine_operand(to.in[0], out), combine_operand(to.in[1], out), out, out.grid(),
+    return to.emit(kernels::Combine{combine_operand(to.in[0], out), combine_operand(to.in[1], out), out, out.extent(),
                                     is(Opcode::kMultiply)});
   }
   FormulaBuilder formula;

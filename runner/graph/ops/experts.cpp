@@ -40,7 +40,7 @@ class RouteOp : public Op {
   int64_t experts_;
 };
 
-/// From the rows' gradient, the places and optionally an addend, to the tokens' gradient.
+/// From the rows' gradient and the places, to the tokens' gradient.
 class DispatchGradientOp : public Op {
  public:
   explicit DispatchGradientOp(Type type) : Op("dispatch gradient"), type_(type) {}
@@ -49,7 +49,7 @@ class DispatchGradientOp : public Op {
   }
   void lower(Lowering& to) const override {
     to.emit(kernels::CombineExperts{
-        to.in[0], to.in[1].indices(), {}, to.addend, to.out[0], to.out[0].grid(), to.in[1].width()});
+        to.in[0], to.in[1].indices(), {}, to.addend, to.out[0], to.out[0].extent(), to.in[1].width()});
   }
   bool takes_addend(const Node& /*node*/) const override { return true; }
 
@@ -67,7 +67,7 @@ class DispatchOp : public Op {
     return {{{in[1].size(), in[0].width()}, compute_type(in[0])}};
   }
   void lower(Lowering& to) const override {
-    to.emit(kernels::Gather{to.in[0], to.in[1].indices(), to.out[0], to.out[0].grid()});
+    to.emit(kernels::Gather{to.in[0], to.in[1].indices(), to.out[0], to.out[0].extent()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Value x = node.inputs[0];
@@ -83,7 +83,7 @@ enum class ExpertForm {
 
 Value multiply_by_expert(ExpertForm form, Value a, Value b, Value starts, Type result);
 
-/// The inputs are A, B, the experts' starts and optionally an addend.
+/// The inputs are A, B and the experts' starts.
 class ExpertProductOp : public Op {
  public:
   ExpertProductOp(ExpertForm form, Type result) : Op("expert product"), form_(form), result_(result) {}
@@ -142,12 +142,12 @@ class CombineExpertsGradientOp : public Op {
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]), type_of(in[1])}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::CombineExpertsGradient{to.in[0], to.in[1], to.in[2], to.in[3].indices(), to.in[4].indices(),
-                                            to.out[0], to.out[1], to.in[0].grid()});
+                                            to.out[0], to.out[1], to.in[0].extent()});
   }
   std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {0}; }
 };
 
-/// The inputs are the rows, the gates, the places, the pairs, the tokens and optionally an addend.
+/// The inputs are the rows, the gates, the places, the pairs and the tokens.
 class CombineExpertsOp : public Op {
  public:
   CombineExpertsOp() : Op("combine") {}
@@ -157,7 +157,7 @@ class CombineExpertsOp : public Op {
     return {type_of(in[1]).with_width(in[0].width()).as(Type::kF32)};
   }
   void lower(Lowering& to) const override {
-    to.emit(kernels::CombineExperts{to.in[0], to.in[2].indices(), to.in[1], to.addend, to.out[0], to.out[0].grid(),
+    to.emit(kernels::CombineExperts{to.in[0], to.in[2].indices(), to.in[1], to.addend, to.out[0], to.out[0].extent(),
                                     to.in[1].width()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {

@@ -45,7 +45,7 @@ class ColumnsGradientOp : public Op {
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]).with_width(width_)}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::Fill{to.out[0], to.out[0].size()});
-    to.emit(kernels::CopyColumns{{to.in[0], to.in[0].width()}, to.out[0].floats() + first_, width_, to.in[0].grid()});
+    to.emit(kernels::CopyColumns{{to.in[0], to.in[0].width()}, to.out[0].floats() + first_, width_, to.in[0].extent()});
   }
 
  private:
@@ -77,7 +77,7 @@ class ConcatenateOp : public Op {
       } else if (part.rows() == 1) {  // As one row it would be a single item.
         to.emit(kernels::Map{part, out.floats() + first, part.size()});
       } else {
-        to.emit(kernels::CopyColumns{{part, part.width()}, out.floats() + first, out.width(), part.grid()});
+        to.emit(kernels::CopyColumns{{part, part.width()}, out.floats() + first, out.width(), part.extent()});
       }
       first += part.width();
     }
@@ -104,7 +104,7 @@ std::vector<TensorType> ColumnsOp::infer(const Values& in) const {
 void ColumnsOp::lower(Lowering& to) const {
   const kernels::Floats from = to.in[0].floats() + first_;
   if (to.in[0].rows() == 1) return to.emit(kernels::Map{from, to.out[0], count_});
-  to.emit(kernels::CopyColumns{{from, to.in[0].width()}, to.out[0], count_, to.out[0].grid()});
+  to.emit(kernels::CopyColumns{{from, to.in[0].width()}, to.out[0], count_, to.out[0].extent()});
 }
 
 void ColumnsOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {

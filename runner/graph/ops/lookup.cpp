@@ -31,8 +31,9 @@ class SumRunsOp : public Op {
   }
   void lower(Lowering& to) const override {
     const int64_t* sorted = to.in[0].indices();
-    to.emit(kernels::SumPieces{sorted, to.in[1].indices(), to.in[2], to.out[0], to.out[2], to.in[2].grid()});
-    to.emit(kernels::JoinPieces{sorted, to.out[2].wide(), to.out[0].wide(), to.out[1].indices(), to.in[2].grid()});
+    to.emit(kernels::SegmentedSum{sorted, to.in[1].indices(), to.in[2], to.out[0], to.out[2], to.in[2].extent()});
+    to.emit(
+        kernels::SegmentedSumFixup{sorted, to.out[2].wide(), to.out[0].wide(), to.out[1].indices(), to.in[2].extent()});
   }
 };
 
@@ -45,7 +46,7 @@ class ScatterAddOp : public Op {
   void lower(Lowering& to) const override {
     const Buffer& sum = in_place_ ? to.in[0] : to.out[0];
     if (sum.data != to.in[0].data) to.emit(kernels::Map{to.in[0], sum, sum.size()});
-    to.emit(kernels::ScatterAdd{to.in[1].indices(), to.in[2], sum, to.in[2].grid()});
+    to.emit(kernels::ScatterAdd{to.in[1].indices(), to.in[2], sum, to.in[2].extent()});
   }
   std::vector<int> changed_inputs(const Node& /*node*/) const override {
     return std::vector<int>(in_place_ ? 1 : 0, 0);

@@ -13,7 +13,7 @@ class CrossEntropyGradientOp : public Op {
   std::vector<TensorType> infer(const Values& in) const override { return {type_of(in[0]), {in[1].shape()}}; }
   void lower(Lowering& to) const override {
     const Buffer& logits = to.in[0];
-    to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[1], to.in[2], to.out[0], logits.grid(),
+    to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[1], to.in[2], to.out[0], logits.extent(),
                                   logits.width()});
   }
   std::vector<int> reusable_inputs(const Node& /*node*/) const override { return {0}; }
@@ -49,7 +49,7 @@ std::vector<TensorType> CrossEntropyOp::infer(const Values& in) const {
 
 void CrossEntropyOp::lower(Lowering& to) const {
   const Buffer& logits = to.in[0];
-  to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[0], {}, {}, logits.grid(), logits.width()});
+  to.emit(kernels::CrossEntropy{logits, to.in[1].indices(), to.out[0], {}, {}, logits.extent(), logits.width()});
 }
 
 void CrossEntropyOp::differentiate(const Node& node, Value dy, Gradients& gradients) const {

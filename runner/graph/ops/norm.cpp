@@ -18,7 +18,7 @@ class NormGradientOp : public Op {
     return {type_of(in[0]), {{kernels::divide_up(in[0].rows(), Kernel::kRows), in[0].width()}}};
   }
   void lower(Lowering& to) const override {
-    to.emit(Kernel{to.in[0], to.in[1], to.in[2], to.addend, to.out[0], to.out[1], to.in[0].grid(), to.narrow_copy,
+    to.emit(Kernel{to.in[0], to.in[1], to.in[2], to.addend, to.out[0], to.out[1], to.in[0].extent(), to.narrow_copy,
                    epsilon_});
   }
   std::vector<int> reusable_inputs(const Node& node) const override {
@@ -50,8 +50,8 @@ class NormOp : public Op {
 
   void lower(Lowering& to) const override {
     const Buffer& x = to.in[0];
-    if (norm_ == Norm::kRms) return to.emit(kernels::RmsNorm{x, to.in[1], to.out[0], x.grid(), epsilon_});
-    to.emit(kernels::LayerNorm{x, to.in[1], to.in[2], to.out[0], x.grid(), epsilon_});
+    if (norm_ == Norm::kRms) return to.emit(kernels::RmsNorm{x, to.in[1], to.out[0], x.extent(), epsilon_});
+    to.emit(kernels::LayerNorm{x, to.in[1], to.in[2], to.out[0], x.extent(), epsilon_});
   }
 
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {

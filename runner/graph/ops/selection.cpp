@@ -8,9 +8,9 @@ namespace {
 
 bool have_the_same_rows(Value a, Value b) { return type_of(a).with_width(b.width()).shape == b.shape(); }
 
-class TopColumnsOp : public IndexingOp {
+class TopKOp : public IndexingOp {
  public:
-  explicit TopColumnsOp(int64_t k) : IndexingOp("top_k"), k_(k) {}
+  explicit TopKOp(int64_t k) : IndexingOp("top_k"), k_(k) {}
   std::vector<TensorType> infer(const Values& in) const override {
     require_floats(in);
     require(k_ >= 1 && k_ <= in[0].width(), in,
@@ -18,7 +18,7 @@ class TopColumnsOp : public IndexingOp {
     return {type_of(in[0]).with_width(k_).as(Type::kIndex)};
   }
   void lower(Lowering& to) const override {
-    to.emit(kernels::TopColumns{to.in[0], to.out[0].indices(), to.in[0].grid(), k_});
+    to.emit(kernels::TopK{to.in[0], to.out[0].indices(), to.in[0].extent(), k_});
   }
   int64_t limit(const Node& node) const override { return node.inputs[0].width(); }
 
@@ -33,7 +33,7 @@ class TakeGradientOp : public Op {
   std::vector<TensorType> infer(const Values& /*in*/) const override { return {whole_}; }
   void lower(Lowering& to) const override {
     to.emit(kernels::Fill{to.out[0], to.out[0].size()});
-    to.emit(kernels::TakeGradient{to.in[1].indices(), to.in[1].grid(), whole_.width(), to.in[0], to.out[0]});
+    to.emit(kernels::TakeGradient{to.in[1].indices(), to.in[1].extent(), whole_.width(), to.in[0], to.out[0]});
   }
 
  private:
@@ -51,7 +51,7 @@ class TakeOp : public IndexingOp {
   }
   void lower(Lowering& to) const override {
     const Buffer& x = to.in[0];
-    to.emit(kernels::Take{to.in[1].indices(), to.out[0].grid(), x.width(), x, to.out[0],
+    to.emit(kernels::Take{to.in[1].indices(), to.out[0].extent(), x.width(), x, to.out[0],
                           x.type == Type::kIndex ? x.indices() : nullptr, to.out[0].indices()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
@@ -96,7 +96,7 @@ class SoftmaxOp : public Op {
     require_floats(in);
     return {type_of(in[0]).as(Type::kF32)};  // Its gradient is a difference of near numbers.
   }
-  void lower(Lowering& to) const override { to.emit(kernels::Softmax{to.in[0], to.out[0], to.out[0].grid()}); }
+  void lower(Lowering& to) const override { to.emit(kernels::Softmax{to.in[0], to.out[0], to.out[0].extent()}); }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Value y = node.outputs[0];
     gradients.add(node.inputs[0], cast(y * dy - y * row_sums(y * dy), type_of(node.inputs[0]).type));
@@ -128,12 +128,13 @@ class OuterOp : public Op {
 };
 
 /// From the vectors and dy to the weights' gradient.
-class PartDotsOp : public Op {
+class WeightedSumGradientOp : public Op {
  public:
-  explicit PartDotsOp(TensorType weights) : Op("weighted_sum gradient"), weights_(std::move(weights)) {}
+  explicit WeightedSumGradientOp(TensorType weights) : Op("weighted_sum gradient"), weights_(std::move(weights)) {}
   std::vector<TensorType> infer(const Values& /*in*/) const override { return {weights_}; }
   void lower(Lowering& to) const override {
-    to.emit(kernels::PartDots{to.in[0], to.in[1], to.out[0], {weights_.size(), to.in[1].width()}, weights_.width()});
+    to.emit(kernels::WeightedSumGradient{
+        to.in[0], to.in[1], to.out[0], {weights_.size(), to.in[1].width()}, weights_.width()});
   }
 
  private:
@@ -150,12 +151,12 @@ class WeightedSumOp : public Op {
     return {type_of(in[0]).with_width(in[0].width() / in[1].width())};
   }
   void lower(Lowering& to) const override {
-    to.emit(kernels::WeightedSum{to.in[0], to.in[1], to.out[0], to.out[0].grid(), to.in[1].width()});
+    to.emit(kernels::WeightedSum{to.in[0], to.in[1], to.out[0], to.out[0].extent(), to.in[1].width()});
   }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Value vectors = node.inputs[0];
     const Value weights = node.inputs[1];
-    gradients.add(weights, apply_op<PartDotsOp>({vectors, dy}, type_of(weights))[0]);
+    gradients.add(weights, apply_op<WeightedSumGradientOp>({vectors, dy}, type_of(weights))[0]);
     gradients.add(vectors, apply_op<OuterOp>({weights, cast(dy, type_of(vectors).type)}, true)[0]);
   }
   double multiply_adds(const Node& node) const override { return static_cast<double>(node.inputs[0].size()); }
@@ -164,7 +165,7 @@ class WeightedSumOp : public Op {
 }  // namespace
 
 Top top_k(Value x, int64_t k) {
-  const Value indices = apply_op<TopColumnsOp>({x}, k)[0];
+  const Value indices = apply_op<TopKOp>({x}, k)[0];
   return {take(x, indices), indices};
 }
 

@@ -11,8 +11,8 @@ class RepeatOp : public Op {
   RepeatOp(TensorType whole, bool is_column) : Op("repeat"), whole_(std::move(whole)), is_column_(is_column) {}
   std::vector<TensorType> infer(const Values& /*in*/) const override { return {whole_}; }
   void lower(Lowering& to) const override {
-    to.emit(
-        kernels::CopyColumns{{to.in[0], is_column_ ? 1 : 0, is_column_}, to.out[0], whole_.width(), to.out[0].grid()});
+    to.emit(kernels::CopyColumns{
+        {to.in[0], is_column_ ? 1 : 0, is_column_}, to.out[0], whole_.width(), to.out[0].extent()});
   }
 
  private:
@@ -27,7 +27,7 @@ class RowSumsOp : public Op {
     require_floats(in);
     return {type_of(in[0]).with_width(1).as(Type::kF32)};
   }
-  void lower(Lowering& to) const override { to.emit(kernels::RowSums{to.in[0], to.out[0], to.in[0].grid()}); }
+  void lower(Lowering& to) const override { to.emit(kernels::RowSums{to.in[0], to.out[0], to.in[0].extent()}); }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     gradients.add(node.inputs[0], apply_op<RepeatOp>({dy}, type_of(node.inputs[0]), true)[0]);
   }
@@ -40,7 +40,7 @@ class RowMaxOp : public Op {
     require_floats(in);
     return {type_of(in[0]).with_width(1)};
   }
-  void lower(Lowering& to) const override { to.emit(kernels::RowMax{to.in[0], to.out[0], to.in[0].grid()}); }
+  void lower(Lowering& to) const override { to.emit(kernels::RowMax{to.in[0], to.out[0], to.in[0].extent()}); }
   void differentiate(const Node& node, Value dy, Gradients& gradients) const override {
     const Value is_largest = is_equal(node.inputs[0], node.outputs[0]);
     gradients.add(node.inputs[0], is_largest * (dy / row_sums(is_largest)));
@@ -66,7 +66,7 @@ class ColumnSumsOp : public Op {
     const Buffer* from = to.in.data();
     for (size_t level = 1; level <= to.out.size(); ++level) {
       const Buffer& sums = to.out[level % to.out.size()];
-      to.emit(kernels::ColumnSums{*from, sums, from->grid()});
+      to.emit(kernels::ColumnSums{*from, sums, from->extent()});
       from = &sums;
     }
   }

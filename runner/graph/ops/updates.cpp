@@ -11,24 +11,24 @@ namespace {
 
 using kernels::divide_up;
 using kernels::kChunk;
-using kernels::Segments;
+using kernels::TensorList;
 
-/// Calls emit(segments, the elements before them) for as many tensors at a time as one launch takes.
-void in_launches(std::span<const Buffer> tensors, const std::function<void(const Segments&, int64_t)>& emit) {
+/// Calls emit(list, the elements before them) for as many tensors at a time as one launch takes.
+void in_launches(std::span<const Buffer> tensors, const std::function<void(const TensorList&, int64_t)>& emit) {
   int64_t before = 0;
-  for (size_t first = 0; first < tensors.size(); first += Segments::kMost) {
-    Segments segments;
-    for (size_t i = first; i < std::min(tensors.size(), first + Segments::kMost); ++i)
-      segments.add(tensors[i], tensors[i].size());
-    emit(segments, before);
-    before += segments.first_element[segments.count];
+  for (size_t first = 0; first < tensors.size(); first += TensorList::kMost) {
+    TensorList list;
+    for (size_t i = first; i < std::min(tensors.size(), first + TensorList::kMost); ++i)
+      list.add(tensors[i], tensors[i].size());
+    emit(list, before);
+    before += list.first_element[list.count];
   }
 }
 
 void emit_chunk_squares(Lowering& to, std::span<const Buffer> tensors, float* squares) {
-  in_launches(tensors, [&](const Segments& segments, int64_t /*before*/) {
-    to.emit(kernels::ChunkSquares{segments, squares});
-    squares += segments.items();
+  in_launches(tensors, [&](const TensorList& list, int64_t /*before*/) {
+    to.emit(kernels::ChunkSquares{list, squares});
+    squares += list.items();
   });
 }
 
@@ -63,8 +63,8 @@ class StackOp : public Op {
     return {{shape_}};
   }
   void lower(Lowering& to) const override {
-    in_launches(to.in, [&](const Segments& segments, int64_t first) {
-      to.emit(kernels::Stack{segments, to.out[0].wide() + first});
+    in_launches(to.in, [&](const TensorList& list, int64_t first) {
+      to.emit(kernels::Stack{list, to.out[0].wide() + first});
     });
   }
 
@@ -83,9 +83,9 @@ class MovingAverageOp : public Op {
   }
   void lower(Lowering& to) const override {
     const float* clip = first_part_ == 2 ? to.in[1].wide() : nullptr;
-    in_launches(std::span(to.in).subspan(first_part_), [&](const Segments& segments, int64_t first) {
-      to.emit(kernels::MovingAverage{segments, to.in[0].floats() + first, to.out[0].wide() + first, clip, beta_,
-                                     nesterov_});
+    in_launches(std::span(to.in).subspan(first_part_), [&](const TensorList& list, int64_t first) {
+      to.emit(
+          kernels::MovingAverage{list, to.in[0].floats() + first, to.out[0].wide() + first, clip, beta_, nesterov_});
     });
   }
   std::vector<int> changed_inputs(const Node& /*node*/) const override { return {0}; }
@@ -136,8 +136,8 @@ class DescendOp : public Op {
     return {};
   }
   void lower(Lowering& to) const override {
-    in_launches(std::span(to.in).subspan(2), [&](const Segments& segments, int64_t first) {
-      to.emit(kernels::Descend{segments, to.in[0].floats() + first, to.in[1].wide(), scale_, decay_});
+    in_launches(std::span(to.in).subspan(2), [&](const TensorList& list, int64_t first) {
+      to.emit(kernels::Descend{list, to.in[0].floats() + first, to.in[1].wide(), scale_, decay_});
     });
   }
   std::vector<int> changed_inputs(const Node& node) const override {
@@ -163,8 +163,8 @@ void AdamWOp::lower(Lowering& to) const {
   const auto beta2 = static_cast<float>(rule_.beta2);
   const int64_t* unique = sparse_ ? in[kIndices].indices() : nullptr;
   const bool by_row = in[2].size() != in[0].size();
-  if (by_row) to.emit(kernels::RowSecondMoment{in[3], in[2], unique, in[3].grid(), in[6].wide(), beta2});
-  to.emit(kernels::AdamW{in[0], in[3], in[1], in[2], unique, in[3].grid(), in[4].wide(), in[5].wide(), in[6].wide(),
+  if (by_row) to.emit(kernels::RowSecondMoment{in[3], in[2], unique, in[3].extent(), in[6].wide(), beta2});
+  to.emit(kernels::AdamW{in[0], in[3], in[1], in[2], unique, in[3].extent(), in[4].wide(), in[5].wide(), in[6].wide(),
                          static_cast<float>(rule_.beta1), beta2, static_cast<float>(rule_.epsilon),
                          static_cast<float>(decay_), by_row});
 }

@@ -14,7 +14,7 @@ struct Shape {
 };
 
 struct Attended {
-  Numbers out, log_sums, dqkv;
+  Numbers out, log_sum_exps, dqkv;
   bool operator==(const Attended&) const = default;
 };
 
@@ -37,7 +37,7 @@ void attend_plainly(const Shape& shape, int64_t sequence, int64_t head, int64_t 
     for (int i = 0; i < d; ++i) dweights[t] += dout[row + i] * qkv[place(t, 2) + i];
     sum += weights[t] = std::exp(weights[t]);
   }
-  result.log_sums[(sequence * heads + head) * shape.time + now] = std::log(sum);
+  result.log_sum_exps[(sequence * heads + head) * shape.time + now] = std::log(sum);
   double mean = 0;
   for (int64_t t = 0; t <= now; ++t) mean += (weights[t] /= sum) * dweights[t];
   for (int64_t t = 0; t <= now; ++t) {
@@ -86,7 +86,7 @@ class AttentionRig {
   Attended run() {
     rig_.run(call_.forward);
     rig_.run(call_);
-    return {rig_.read(call_.forward.out.data), rig_.read(call_.forward.log_sums), rig_.read(call_.dqkv.data)};
+    return {rig_.read(call_.forward.out.data), rig_.read(call_.forward.log_sum_exps), rig_.read(call_.dqkv.data)};
   }
 
   Attended expected() const {
@@ -106,7 +106,7 @@ class AttentionRig {
     const Attended found = run();
     const Attended wanted = expected();
     EXPECT_TRUE(are_near(found.out, wanted.out, tolerance, floor));
-    EXPECT_TRUE(are_near(found.log_sums, wanted.log_sums, 1e-5, 2 * floor));
+    EXPECT_TRUE(are_near(found.log_sum_exps, wanted.log_sum_exps, 1e-5, 2 * floor));
     EXPECT_TRUE(are_near(found.dqkv, wanted.dqkv, tolerance, floor));
   }
 

@@ -22,7 +22,7 @@ std::string name_of(const kernels::Kernel& kernel) {
 }
 
 struct Setting {
-  kernels::Grid grid;
+  kernels::Extent extent;
   bool is_narrow;
   int64_t offset;
 };
@@ -33,7 +33,7 @@ const Setting kSettings[] = {
 
 std::pair<std::string, std::vector<Numbers>> outcome(Device& device, const BodyCase& make, const Setting& setting) {
   Rig rig(device, setting.is_narrow, setting.offset);
-  const kernels::Kernel kernel = make(rig, setting.grid);
+  const kernels::Kernel kernel = make(rig, setting.extent);
   rig.run(kernel);
   return {name_of(kernel), rig.read_all()};
 }
@@ -58,7 +58,7 @@ TEST_F(Bodies, AgreeWithOneThread) {
       for (size_t i = 0; i < expected.size(); ++i) {
         EXPECT_TRUE(
             are_near(found[i], expected[i], setting.is_narrow ? 1.0 / 128 : 5e-5, setting.is_narrow ? 0.01 : 0.1))
-            << name << ", tensor " << i << ", width " << setting.grid.width;
+            << name << ", tensor " << i << ", width " << setting.extent.width;
       }
     }
   }
@@ -66,17 +66,18 @@ TEST_F(Bodies, AgreeWithOneThread) {
 
 TEST_F(Bodies, CopyEveryRowInTheBackground) {
   const auto gpu = open_gpu();
-  for (const kernels::Grid grid : {kernels::Grid{3, 16}, {70, 1024}, {300, 1024}}) {  // Part of a round, to several.
+  for (const kernels::Extent extent :
+       {kernels::Extent{3, 16}, {70, 1024}, {300, 1024}}) {  // Part of a round, to several.
     Rig rig(*gpu);
-    std::vector<int64_t> rows(grid.rows);
+    std::vector<int64_t> rows(extent.rows);
     std::iota(rows.begin(), rows.end(), 0);
-    const kernels::Floats from = rig.floats(grid.rows * grid.width);
-    const kernels::Floats to = rig.floats(grid.rows * grid.width);
+    const kernels::Floats from = rig.floats(extent.rows * extent.width);
+    const kernels::Floats to = rig.floats(extent.rows * extent.width);
     const kernels::Launch launch{
-        .kernel = kernels::CopyRows{rig.indices(rows), nullptr, from, nullptr, to, nullptr, grid},
+        .kernel = kernels::CopyRows{rig.indices(rows), nullptr, from, nullptr, to, nullptr, extent},
         .in_background = true};
     gpu->compile({&launch, 1})->run();
-    EXPECT_TRUE(rig.read(to.data) == rig.read(from.data)) << grid.rows;
+    EXPECT_TRUE(rig.read(to.data) == rig.read(from.data)) << extent.rows;
   }
 }
 
@@ -87,7 +88,7 @@ TEST_F(Bodies, GiveTheSameBitsInAnyOrder) {
       vary_schedule(0);
       const auto first = outcome(*gpu, make, setting);
       vary_schedule(1);
-      EXPECT_TRUE(outcome(*gpu, make, setting) == first) << first.first << ", width " << setting.grid.width;
+      EXPECT_TRUE(outcome(*gpu, make, setting) == first) << first.first << ", width " << setting.extent.width;
     }
   }
 }

@@ -9,17 +9,17 @@ namespace {
 
 using namespace kernels;  // NOLINT(google-build-using-namespace)
 
-Floats cells(Rig& r, Grid g, int64_t times = 1) { return r.floats(times * g.rows * g.width); }
-int64_t size_of(Grid g) { return g.rows * g.width; }
+Floats cells(Rig& r, Extent g, int64_t times = 1) { return r.floats(times * g.rows * g.width); }
+int64_t size_of(Extent g) { return g.rows * g.width; }
 
-/// Rows of a table twice the grid's height, none twice, and some -1.
-int64_t* distinct_rows(Rig& r, Grid g) {
+/// Rows of a table twice the extent's height, none twice, and some -1.
+int64_t* distinct_rows(Rig& r, Extent g) {
   std::vector<int64_t> rows = r.draw(g.rows, -1, 2);
   for (int64_t i = 0; i < g.rows; ++i) rows[i] = rows[i] < 0 ? -1 : 2 * (g.rows - 1 - i) + rows[i];
   return r.indices(rows);
 }
 
-int64_t* long_runs(Rig& r, Grid g) {
+int64_t* long_runs(Rig& r, Extent g) {
   std::vector<int64_t> rows = r.draw(g.rows, -1, 2);
   std::sort(rows.begin(), rows.end());
   return r.indices(rows);
@@ -31,10 +31,10 @@ int64_t* reversed(Rig& r, int64_t count) {
   return r.indices(places);
 }
 
-Segments three_of(Rig& r, int64_t size) {
-  Segments segments;
-  for (int i = 0; i < 3; ++i) segments.add(r.floats(size), size);
-  return segments;
+TensorList three_of(Rig& r, int64_t size) {
+  TensorList list;
+  for (int i = 0; i < 3; ++i) list.add(r.floats(size), size);
+  return list;
 }
 
 CrossEntropy loss_in_place(Rig& r, int64_t rows, int64_t width) {
@@ -65,7 +65,7 @@ CachedAttention cached_attention(Rig& r, int64_t capacity, HeadLayout heads) {
           heads};
 }
 
-AdamW adam(Rig& r, Grid g, bool by_row) {
+AdamW adam(Rig& r, Extent g, bool by_row) {
   const Floats second = r.floats(by_row ? 2 * g.rows : 2 * size_of(g), 0.1F, 1);
   return {cells(r, g, 2),
           cells(r, g),
@@ -84,7 +84,7 @@ AdamW adam(Rig& r, Grid g, bool by_row) {
 }
 
 /// One opcode on a matrix, a row and a column, and then its sum with a number.
-Formula formula(Rig& r, Grid g, Opcode opcode) {
+Formula formula(Rig& r, Extent g, Opcode opcode) {
   const bool takes_positive = opcode >= Opcode::kLog && opcode <= Opcode::kRsqrtGradient;
   return {g,
           size_of(g),
@@ -101,58 +101,58 @@ Formula formula(Rig& r, Grid g, Opcode opcode) {
 
 std::vector<BodyCase> body_cases() {
   std::vector<BodyCase> cases{
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Fill{cells(r, g), size_of(g), 1, 0.5F, 99};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Combine{{cells(r, g), g.width}, {r.floats(g.width), 0}, cells(r, g), g, true};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Combine{{r.floats(g.rows), 1, true}, {cells(r, g), g.width}, cells(r, g), g, false};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return CopyColumns{{cells(r, g), g.width}, cells(r, g, 2) + g.width, 2 * g.width, g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return SwiGlu{cells(r, g, 2), cells(r, g), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const Floats x = cells(r, g, 2);
         return SwiGluGradient{x, cells(r, g), x, g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Map{cells(r, g), cells(r, g), size_of(g), 2, 1};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return RowMax{cells(r, g), r.floats(g.rows), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return LayerNorm{cells(r, g), r.floats(g.width), r.floats(g.width), cells(r, g), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const Floats parts{r.wide(divide_up(g.rows, LayerNormGradient::kRows) * g.width)};
         return LayerNormGradient{cells(r, g), r.floats(g.width), cells(r, g), cells(r, g), cells(r, g), parts,
                                  g,           cells(r, g)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return RowSums{cells(r, g), r.floats(g.rows), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return ColumnSums{cells(r, g), r.floats(divide_up(g.rows, ColumnSums::kRows) * g.width), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return ChunkSquares{three_of(r, size_of(g)), r.wide(3 * divide_up(size_of(g), kChunk))};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return ClipFactor{r.wide(size_of(g), 0, 1), size_of(g), 1, r.wide(1), r.wide(1)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return UnitNorm{cells(r, g, 2), cells(r, g, 2), r.wide(2 * divide_up(size_of(g), kChunk), 1, 2), 2, size_of(g)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return RmsNorm{cells(r, g), r.floats(g.width), cells(r, g), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const Floats parts{r.wide(divide_up(g.rows, RmsNormGradient::kRows) * g.width)};
         return RmsNormGradient{r.floats(size_of(g), 0.5F, 1),
                                r.floats(g.width),
@@ -163,37 +163,37 @@ std::vector<BodyCase> body_cases() {
                                g,
                                cells(r, g)};
       },
-      [](Rig& r, Grid g) { return loss_in_place(r, g.rows, g.width); },
-      [](Rig& r, Grid g) { return loss_in_place(r, 3, 2048 + g.width); },
-      [](Rig& r, Grid g) { return loss_in_place(r, 1, 16384 + g.width); },  // Too long for shared memory.
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) { return loss_in_place(r, g.rows, g.width); },
+      [](Rig& r, Extent g) { return loss_in_place(r, 3, 2048 + g.width); },
+      [](Rig& r, Extent g) { return loss_in_place(r, 1, 16384 + g.width); },  // Too long for shared memory.
+      [](Rig& r, Extent g) {
         return rope(r, least(g.rows, 11), {2, 2, 64}, true, false);
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return rope(r, least(g.rows, 11), {3, 1, 32}, true, false);
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return rope(r, least(g.rows, 11), {2, 1, 128}, false, true);
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return cached_attention(r, least(g.rows, 40) + 1, {2, 2, 64});
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return cached_attention(r, least(g.rows, 5) + 1, {4, 2, 32});
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return cached_attention(r, least(g.rows, 5) + 1, {2, 1, 128});
       },
-      [](Rig& r, Grid g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, 3}; },
-      [](Rig& r, Grid g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, -3}; },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, 3}; },
+      [](Rig& r, Extent g) { return Convolve{cells(r, g), r.floats(4 * g.width), cells(r, g), g, g.rows, 4, -3}; },
+      [](Rig& r, Extent g) {
         return CachedConvolve{cells(r, g), r.floats(3 * g.width), cells(r, g, 5), cells(r, g), r.indices({7}), g, 3, 2};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const Floats parts = r.floats(divide_up(g.rows, ConvolveTapsGradient::kRows) * 4 * g.width);
         return ConvolveTapsGradient{cells(r, g), cells(r, g), parts, g, g.rows, 4, 3};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return HashNgrams{r.indices(r.draw(3 * g.rows, 0, 5)),
                           r.indices({2, 101, 0, 0, 3, 103, 101, 2}),
                           r.indices(r.draw(5, 1, INT64_MAX)),
@@ -204,60 +204,60 @@ std::vector<BodyCase> body_cases() {
                           2,
                           0};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Gather{r.floats(9 * g.width), r.indices(r.draw(g.rows, -1, 9)), cells(r, g), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return CopyIndices{r.indices(r.draw(size_of(g), -1, 99)), r.indices(r.draw(size_of(g), 0, 1)), size_of(g)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const Floats pieces = r.floats(divide_up(g.rows, kRunPiece) * g.width);
-        return SumPieces{long_runs(r, g), r.indices(r.draw(g.rows, 0, g.rows)), cells(r, g), cells(r, g), pieces, g};
+        return SegmentedSum{long_runs(r, g), r.indices(r.draw(g.rows, 0, g.rows)), cells(r, g), cells(r, g), pieces, g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         float* pieces = r.wide(divide_up(g.rows, kRunPiece) * g.width);
-        return JoinPieces{long_runs(r, g), pieces, r.wide(size_of(g)), r.indices(r.draw(g.rows, 0, 9)), g};
+        return SegmentedSumFixup{long_runs(r, g), pieces, r.wide(size_of(g)), r.indices(r.draw(g.rows, 0, 9)), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return ScatterAdd{distinct_rows(r, g), cells(r, g), cells(r, g, 2), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const int64_t k = least(g.width, 5);
-        return TopColumns{cells(r, g), r.indices(r.draw(g.rows * k, 0, 1)), g, k};
+        return TopK{cells(r, g), r.indices(r.draw(g.rows * k, 0, 1)), g, k};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Take{r.indices(r.draw(size_of(g), -1, 7)), g, 7, r.floats(7 * g.rows), cells(r, g)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Take{r.indices(r.draw(size_of(g), -1, 7)), g, 7, {}, {}, r.indices(r.draw(7 * g.rows, -1, 99)),
                     r.indices(r.draw(size_of(g), 0, 1))};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return TakeGradient{r.indices(r.draw(size_of(g), -1, 7)), g, 7, cells(r, g), r.floats(7 * g.rows)};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const auto draw = [&] { return r.indices(r.draw(size_of(g), -1, 99)); };
         return IndexArithmetic{draw(), draw(), draw(), size_of(g), 3, 7, 99};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Softmax{r.floats(size_of(g), -4, 4), cells(r, g), g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Outer{r.floats(2 * g.rows), cells(r, g), cells(r, g, 2), {2 * g.rows, g.width}, 2, true};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return WeightedSum{cells(r, g, 3), r.floats(3 * g.rows), cells(r, g), g, 3};
       },
-      [](Rig& r, Grid g) {
-        return PartDots{cells(r, g, 2), cells(r, g), r.floats(2 * g.rows), {2 * g.rows, g.width}, 2};
+      [](Rig& r, Extent g) {
+        return WeightedSumGradient{cells(r, g, 2), cells(r, g), r.floats(2 * g.rows), {2 * g.rows, g.width}, 2};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const auto list = [&](int64_t count) { return r.indices(r.draw(count, 0, 1)); };
         return RoutePairs{long_runs(r, g),   reversed(r, g.rows), list(g.rows), list(g.rows),
                           list(g.width + 2), r.wide(g.width + 1), g.rows,       2,
                           g.width + 1};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return CombineExperts{cells(r, g, 3),
                               r.indices(r.draw(3 * g.rows, -1, 3 * g.rows)),
                               r.floats(3 * g.rows),
@@ -266,7 +266,7 @@ std::vector<BodyCase> body_cases() {
                               g,
                               3};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return CombineExpertsGradient{cells(r, g),
                                       r.floats(g.rows),
                                       cells(r, g),
@@ -276,11 +276,11 @@ std::vector<BodyCase> body_cases() {
                                       r.floats(g.rows),
                                       g};
       },
-      [](Rig& r, Grid g) {
-        return Locate{long_runs(r, g), r.indices(r.draw(g.width, -1, 9)), r.indices(r.draw(g.width, 0, 9)), g.rows,
-                      g.width};
+      [](Rig& r, Extent g) {
+        return SearchSorted{long_runs(r, g), r.indices(r.draw(g.width, -1, 9)), r.indices(r.draw(g.width, 0, 9)),
+                            g.rows, g.width};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return CopyRows{long_runs(r, g),
                         r.indices(r.draw(g.rows, -3, 1)),
                         cells(r, g, 2),
@@ -289,28 +289,28 @@ std::vector<BodyCase> body_cases() {
                         distinct_rows(r, g),
                         g};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         const int64_t side = g.rows + 1;
         return Mirror{{r.floats(2 * side * side), side, side * side}, 2, side / 2, side - side / 2};
       },
-      [](Rig& r, Grid g) { return adam(r, g, false); },
-      [](Rig& r, Grid g) { return adam(r, g, true); },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) { return adam(r, g, false); },
+      [](Rig& r, Extent g) { return adam(r, g, true); },
+      [](Rig& r, Extent g) {
         return RowSecondMoment{cells(r, g), r.floats(2 * g.rows), distinct_rows(r, g), g, r.wide(1), 0.95F};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Stack{three_of(r, size_of(g)), r.wide(3 * size_of(g))};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return MovingAverage{three_of(r, size_of(g)), cells(r, g, 3), r.wide(3 * size_of(g)), r.wide(1), 0.95F, true};
       },
-      [](Rig& r, Grid g) {
+      [](Rig& r, Extent g) {
         return Descend{three_of(r, size_of(g)), cells(r, g, 3), r.wide(1), 0.5F, 0.1F};
       },
   };
   for (auto opcode = static_cast<int>(Opcode::kConstant); opcode <= static_cast<int>(Opcode::kSignedRootGradient);
        ++opcode)
-    cases.emplace_back([=](Rig& r, Grid g) { return formula(r, g, static_cast<Opcode>(opcode)); });
+    cases.emplace_back([=](Rig& r, Extent g) { return formula(r, g, static_cast<Opcode>(opcode)); });
   return cases;
 }
 

@@ -51,7 +51,7 @@ Controls& controls();
 bool has_fault(std::string_view kind, std::string_view name = "");
 
 /// Breaks a kernel's argument, whose type has this name, if a fault says so.
-void spoil_program(std::string_view type_name, void* program);
+void spoil_kernel(std::string_view type_name, void* kernel);
 
 /// 0 to count - 1, in the order that the controls ask for.
 std::vector<int> in_order(int64_t count);

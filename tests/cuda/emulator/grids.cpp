@@ -11,12 +11,12 @@ struct EmulatedEntry {
   using Shared = typename Kind::Shared;
   static_assert(sizeof(Shared) - gpu::kDynamicShared<Kind> <= 48 << 10, "CUDA limits static shared memory to 48 KiB");
 
-  static void run(const void* program, int64_t block, int threads) {
+  static void run(const void* kernel, int64_t block, int threads) {
     const auto shared = std::make_unique<Shared>();
     std::memset(static_cast<void*>(shared.get()), 0xFF, sizeof(Shared));  // NaN, in f32 and bf16.
     run_block(threads, [&](int index) {
       ThreadState state{index, block, std::as_bytes(std::span(shared.get(), 1))};
-      (*static_cast<const Kind*>(program))(EmulatedThread{&state}, *shared);
+      (*static_cast<const Kind*>(kernel))(EmulatedThread{&state}, *shared);
       require(state.copies.empty(), "a thread ended with a copy in flight");
     });
   }
@@ -31,7 +31,7 @@ struct EmulatedEntry {
 
 namespace memgrid::gpu {
 
-Grid grid_of(const Program& program) { return Grids<emulator::EmulatedEntry>::of(program); }
-Grid grid_of_body(const kernels::Kernel& body) { return Grids<emulator::EmulatedEntry>::of_body(body); }
+KernelGrid grid_of(const DeviceKernel& kernel) { return KernelGrids<emulator::EmulatedEntry>::of(kernel); }
+KernelGrid grid_of_body(const kernels::Kernel& body) { return KernelGrids<emulator::EmulatedEntry>::of_body(body); }
 
 }  // namespace memgrid::gpu

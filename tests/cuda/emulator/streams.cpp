@@ -233,13 +233,13 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, vo
   require(shared >= entry.dynamic_shared_bytes, "a kernel was given less shared memory than it uses");
   const auto* bytes = static_cast<const std::byte*>(arguments[0]);
   std::vector argument(bytes, bytes + entry.program_bytes);
-  spoil_program(entry.type_name, argument.data());
-  submit(stream, [&entry, blocks, threads, program = std::move(argument)] {
+  spoil_kernel(entry.type_name, argument.data());
+  submit(stream, [&entry, blocks, threads, kernel = std::move(argument)] {
     if (has_fault("trap:", entry.type_name)) controls().has_trapped = true;
     if (controls().has_trapped) return;
     const int skipped = has_fault("skip:", entry.type_name) ? 0 : -1;
     for (const int block : in_order(blocks.x)) {
-      if (block != skipped) entry.run_block(program.data(), block, static_cast<int>(threads.x));
+      if (block != skipped) entry.run_block(kernel.data(), block, static_cast<int>(threads.x));
     }
     ++controls().kernels_run;
     controls().milliseconds += blocks.x;

@@ -57,10 +57,10 @@ struct EmulatedThread {
   void require_shared(const void* start, size_t bytes) const;
 };
 
-/// What a Grid's entry points to.
+/// What a KernelGrid's entry points to.
 struct Entry {
   size_t program_bytes;
-  void (*run_block)(const void* program, int64_t block, int threads);
+  void (*run_block)(const void* kernel, int64_t block, int threads);
   size_t dynamic_shared_bytes;  ///< What it uses.
   const char* type_name;
   mutable size_t allowed_shared_bytes = 48 << 10;  ///< Until cudaFuncSetAttribute() allows more.

@@ -4,7 +4,7 @@
 // and masked tiles are skipped. The backward pass computes them twice, once by query and once by key, so that each
 // gradient has one owner and is summed in one order.
 
-#include "gpu/programs/tiles.hpp"
+#include "gpu/device/tiles.hpp"
 
 namespace memgrid::gpu {
 
@@ -91,8 +91,9 @@ struct FlashAttention {
     MEMGRID_UNROLL
     for (int side = 0; side < 2; ++side) {
       softmax.sums[side] = sum_of_lanes<4>(thread, softmax.sums[side]);
-      const float log_sum = softmax.max[side] * kScoreScale<kWidth> + logf(softmax.sums[side]);
-      if (warp.lane % 4 == 0 && warp.position(side) < head.time) head.of(call.log_sums)[warp.position(side)] = log_sum;
+      const float log_sum_exp = softmax.max[side] * kScoreScale<kWidth> + logf(softmax.sums[side]);
+      if (warp.lane % 4 == 0 && warp.position(side) < head.time)
+        head.of(call.log_sum_exps)[warp.position(side)] = log_sum_exp;
     }
     warp.store(head.outputs(call.out), mixed, 1 / softmax.sums[0], 1 / softmax.sums[1]);
   }
@@ -131,7 +132,7 @@ struct FlashQueryGradient {
     for (int side = 0; side < 2; ++side) {
       const bool is_real = warp.position(side) < head.time;
       deltas[side] = sum_of_lanes<4>(thread, share_of_dot(douts, outs, side));
-      powers[side] = is_real ? head.of(forward.log_sums)[warp.position(side)] * kLog2E : 0;
+      powers[side] = is_real ? head.of(forward.log_sum_exps)[warp.position(side)] * kLog2E : 0;
       if (is_real && warp.lane % 4 == 0) head.of(call.deltas)[warp.position(side)] = deltas[side];
     }
     SumsOf<kWidth> dqueries{};
@@ -175,7 +176,7 @@ struct FlashKeyGradient {
   static constexpr int kThreads = kTileThreads;
   struct Shared {
     TileOf<kWidth> queries[2], douts[2];
-    alignas(16) float log_sums[2][kTile];
+    alignas(16) float log_sum_exps[2][kTile];
     alignas(16) float deltas[2][kTile];
   };
   AttentionGradient call;
@@ -200,7 +201,7 @@ struct FlashKeyGradient {
         for (int i = 0; i < Square::kCells; ++i) {
           const int query = strip * kStrip + warp.column(i);
           const bool sees = tile * kTile + query >= warp.position(Square::side(i));
-          const float power = weights[i] * kDotToPower<kWidth> - shared.log_sums[tile % 2][query] * kLog2E;
+          const float power = weights[i] * kDotToPower<kWidth> - shared.log_sum_exps[tile % 2][query] * kLog2E;
           weights[i] = thread.two_to_the(sees ? power : kMasked);
           slopes[i] = weights[i] * (slopes[i] - shared.deltas[tile % 2][query]);
         }
@@ -224,10 +225,10 @@ struct FlashKeyGradient {
     warp.fetch(shared.douts[tile % 2], head.outputs(call.dout), tile);
     static_assert(kThreads == 2 * kTile, "half the threads copy log sums, and half deltas");
     const int row = warp.thread.index() % kTile;
-    const bool is_log_sum = warp.thread.index() < kTile;
+    const bool is_log_sum_exp = warp.thread.index() < kTile;
     const bool is_real = tile * kTile + row < head.time;
-    float* to = is_log_sum ? shared.log_sums[tile % 2] : shared.deltas[tile % 2];
-    const float* from = head.of(is_log_sum ? call.forward.log_sums : call.deltas);
+    float* to = is_log_sum_exp ? shared.log_sum_exps[tile % 2] : shared.deltas[tile % 2];
+    const float* from = head.of(is_log_sum_exp ? call.forward.log_sum_exps : call.deltas);
     warp.thread.template copy_async<4>(to + row, from + (is_real ? tile * kTile + row : 0), is_real);
   }
 };

@@ -8,8 +8,8 @@
 // warp.
 
 #include "common/merging.hpp"
-#include "gpu/programs/teams.hpp"
-#include "gpu/programs/tiles.hpp"
+#include "gpu/device/teams.hpp"
+#include "gpu/device/tiles.hpp"
 
 namespace memgrid::gpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/calls.hpp"
-#include "gpu/programs/program.hpp"
+#include "gpu/device/kernel.hpp"
 
 namespace memgrid::gpu {
 
@@ -18,8 +18,8 @@ struct Rows {
   int64_t stride;
 };
 
-/// Attention's programs give a block one stretch of positions of one head of one sequence. Blocks start roughly in
-/// order, so every head's first stretch comes before any second one, and each program does its longest first.
+/// Attention's kernels give a block one stretch of positions of one head of one sequence. Blocks start roughly in
+/// order, so every head's first stretch comes before any second one, and each kernel does its longest first.
 template <int kWidth>
 struct Head {
   const kernels::HeadLayout& layout;
@@ -28,7 +28,7 @@ struct Head {
   int time;
   int stretch;
 
-  /// For a program with blocks for each query head.
+  /// For a kernel with blocks for each query head.
   MEMGRID_DEVICE static Head of_queries(const Attention& call, int64_t block) {
     return {call, block, call.heads.queries};
   }

@@ -3,8 +3,8 @@
 // The experts' matrix products. The runs' lengths are known only on the GPU, so a launch has enough blocks for any
 // routing, and each block finds its own expert.
 
-#include "gpu/programs/small.hpp"
-#include "gpu/programs/tiled_product.hpp"
+#include "gpu/device/small.hpp"
+#include "gpu/device/tiled_product.hpp"
 
 namespace memgrid::gpu {
 

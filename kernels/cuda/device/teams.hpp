@@ -1,8 +1,8 @@
 #pragma once
 
-// The programs that drive the shared bodies of common/team.hpp.
+// The kernels that drive the shared bodies of common/team.hpp.
 
-#include "gpu/programs/program.hpp"
+#include "gpu/device/kernel.hpp"
 
 namespace memgrid::gpu {
 
@@ -17,6 +17,7 @@ struct WarpTeam {
   MEMGRID_DEVICE float max(float x) const { return max_of_lanes<kWarp>(thread, x); }
 };
 
+/// A warp does one item, so that a team's sums are shuffles, and need no shared memory or block-wide barrier.
 template <class Body>
 struct WarpPerItem {
   static constexpr int kThreads = 128;

@@ -1,9 +1,9 @@
 #pragma once
 
-// Programs with a thread for each element.
+// Kernels with a thread for each element.
 
 #include "common/calls.hpp"
-#include "gpu/programs/program.hpp"
+#include "gpu/device/kernel.hpp"
 
 namespace memgrid::gpu {
 
@@ -13,6 +13,7 @@ struct ThreadPerElement {
 };
 
 /// A product without cuBLASLt: slow, but it takes any shape and alignment.
+/// A thread computes one element of the result, which needs no shared memory and no alignment.
 struct PlainProduct : ThreadPerElement {
   kernels::Matmul call;
 
@@ -38,6 +39,7 @@ struct PlainProduct : ThreadPerElement {
 };
 
 /// to = from + shift, which may be in place. With `places`, also numbers the elements.
+/// A thread takes one index, since each is independent and neighbours coalesce.
 struct ShiftIndices : ThreadPerElement {
   const int64_t* from;
   int64_t *to, *places;

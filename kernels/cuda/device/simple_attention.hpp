@@ -3,29 +3,29 @@
 // Attention in f32 arithmetic, for either type. A few lanes own one position, a pack of its components each, and walk
 // over the other positions. A warp's positions walk together, because every lane must reach each exchange.
 
-#include "gpu/programs/head.hpp"
+#include "gpu/device/head.hpp"
 
 namespace memgrid::gpu {
 
-struct SimpleProgram {
+struct SimpleKernel {
   static constexpr int kThreads = 128;
   using Shared = NothingShared;
 };
 
 /// The positions that a block owns.
 template <int kWidth>
-inline constexpr int kPositions = SimpleProgram::kThreads* kPack / kWidth;
+inline constexpr int kPositions = SimpleKernel::kThreads* kPack / kWidth;
 
 /// A thread's place. One that lies past the sequence's end repeats the last position, and writes nothing.
 template <int kWidth, class Thread>
-struct Seat {
+struct Position {
   static constexpr int kLanes = kWidth / kPack;
   Thread thread;
   int position, column;
   int warp_first, warp_last;
   bool is_real;
 
-  MEMGRID_DEVICE Seat(Thread context, int stretch, int time) : thread(context) {
+  MEMGRID_DEVICE Position(Thread context, int stretch, int time) : thread(context) {
     const int wanted = stretch * kPositions<kWidth> + thread.index() / kLanes;
     is_real = wanted < time;
     position = is_real ? wanted : time - 1;
@@ -46,7 +46,7 @@ struct Seat {
 };
 
 template <int kWidth>
-struct SimpleAttention : SimpleProgram {
+struct SimpleAttention : SimpleKernel {
   Attention call;
 
   int64_t blocks() const { return query_blocks(call, kPositions<kWidth>); }
@@ -54,29 +54,29 @@ struct SimpleAttention : SimpleProgram {
   template <class Thread>
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const auto head = Head<kWidth>::of_queries(call, thread.block());
-    const Seat<kWidth, Thread> seat(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
-    const Pack query = seat.load(head.queries(call.qkv), seat.position) * kScoreScale<kWidth>;
+    const Position<kWidth, Thread> own(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
+    const Pack query = own.load(head.queries(call.qkv), own.position) * kScoreScale<kWidth>;
     float max = kMasked;
     float sum = 0;
     Pack mixed{};
-    for (int key = 0; key <= seat.warp_last; ++key) {
-      const float score = seat.dot(query, seat.load(head.keys(call.qkv), key));
-      if (key > seat.position) continue;
+    for (int key = 0; key <= own.warp_last; ++key) {
+      const float score = own.dot(query, own.load(head.keys(call.qkv), key));
+      if (key > own.position) continue;
       const float higher = fmaxf(max, score);
       const float rescale = expf(max - higher);
       const float weight = expf(score - higher);
       max = higher;
       sum = sum * rescale + weight;
-      mixed = mixed * rescale + weight * seat.load(head.values(call.qkv), key);
+      mixed = mixed * rescale + weight * own.load(head.values(call.qkv), key);
     }
-    seat.store(head.outputs(call.out), mixed / sum);
-    seat.store(head.of(call.log_sums), max + logf(sum));
+    own.store(head.outputs(call.out), mixed / sum);
+    own.store(head.of(call.log_sum_exps), max + logf(sum));
   }
 };
 
 /// Also leaves the deltas, for SimpleKeyGradient.
 template <int kWidth>
-struct SimpleQueryGradient : SimpleProgram {
+struct SimpleQueryGradient : SimpleKernel {
   AttentionGradient call;
 
   int64_t blocks() const { return query_blocks(call.forward, kPositions<kWidth>); }
@@ -85,26 +85,26 @@ struct SimpleQueryGradient : SimpleProgram {
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const Attention& forward = call.forward;
     const auto head = Head<kWidth>::of_queries(forward, thread.block());
-    const Seat<kWidth, Thread> seat(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
-    const Pack query = seat.load(head.queries(forward.qkv), seat.position) * kScoreScale<kWidth>;
-    const Pack dout = seat.load(head.outputs(call.dout), seat.position);
-    const float delta = seat.dot(dout, seat.load(head.outputs(forward.out), seat.position));
-    const float log_sum = head.of(forward.log_sums)[seat.position];
+    const Position<kWidth, Thread> own(thread, head.stretch_from_end(kPositions<kWidth>), head.time);
+    const Pack query = own.load(head.queries(forward.qkv), own.position) * kScoreScale<kWidth>;
+    const Pack dout = own.load(head.outputs(call.dout), own.position);
+    const float delta = own.dot(dout, own.load(head.outputs(forward.out), own.position));
+    const float log_sum_exp = head.of(forward.log_sum_exps)[own.position];
     Pack dquery{};
-    for (int at = 0; at <= seat.warp_last; ++at) {
-      const Pack key = seat.load(head.keys(forward.qkv), at);
-      const float score = seat.dot(query, key);
-      const float dweight = seat.dot(dout, seat.load(head.values(forward.qkv), at));
-      if (at <= seat.position) dquery += expf(score - log_sum) * (dweight - delta) * key;
+    for (int at = 0; at <= own.warp_last; ++at) {
+      const Pack key = own.load(head.keys(forward.qkv), at);
+      const float score = own.dot(query, key);
+      const float dweight = own.dot(dout, own.load(head.values(forward.qkv), at));
+      if (at <= own.position) dquery += expf(score - log_sum_exp) * (dweight - delta) * key;
     }
-    seat.store(head.queries(call.dqkv), dquery * kScoreScale<kWidth>);
-    seat.store(head.of(call.deltas), delta);
+    own.store(head.queries(call.dqkv), dquery * kScoreScale<kWidth>);
+    own.store(head.of(call.deltas), delta);
   }
 };
 
 /// The gradients of keys and values. Their owner takes the query heads of its group in turn.
 template <int kWidth>
-struct SimpleKeyGradient : SimpleProgram {
+struct SimpleKeyGradient : SimpleKernel {
   AttentionGradient call;
 
   int64_t blocks() const { return key_blocks(call.forward, kPositions<kWidth>); }
@@ -113,25 +113,25 @@ struct SimpleKeyGradient : SimpleProgram {
   MEMGRID_DEVICE void operator()(Thread thread, Shared& /*shared*/) const {
     const Attention& forward = call.forward;
     auto head = Head<kWidth>::of_keys(forward, thread.block());
-    const Seat<kWidth, Thread> seat(thread, head.stretch, head.time);
-    const Pack key = seat.load(head.keys(forward.qkv), seat.position) * kScoreScale<kWidth>;
-    const Pack value = seat.load(head.values(forward.qkv), seat.position);
+    const Position<kWidth, Thread> own(thread, head.stretch, head.time);
+    const Pack key = own.load(head.keys(forward.qkv), own.position) * kScoreScale<kWidth>;
+    const Pack value = own.load(head.values(forward.qkv), own.position);
     Pack dkey{};
     Pack dvalue{};
     do {
-      for (int at = seat.warp_first; at < head.time; ++at) {
-        const Pack query = seat.load(head.queries(forward.qkv), at);
-        const Pack dout = seat.load(head.outputs(call.dout), at);
-        const float score = seat.dot(query, key);
-        const float dweight = seat.dot(dout, value);
-        if (at < seat.position) continue;
-        const float weight = expf(score - head.of(forward.log_sums)[at]);
+      for (int at = own.warp_first; at < head.time; ++at) {
+        const Pack query = own.load(head.queries(forward.qkv), at);
+        const Pack dout = own.load(head.outputs(call.dout), at);
+        const float score = own.dot(query, key);
+        const float dweight = own.dot(dout, value);
+        if (at < own.position) continue;
+        const float weight = expf(score - head.of(forward.log_sum_exps)[at]);
         dvalue += weight * dout;
         dkey += weight * (dweight - head.of(call.deltas)[at]) * query;
       }
     } while (head.next_in_group());
-    seat.store(head.keys(call.dqkv), dkey * kScoreScale<kWidth>);
-    seat.store(head.values(call.dqkv), dvalue);
+    own.store(head.keys(call.dqkv), dkey * kScoreScale<kWidth>);
+    own.store(head.values(call.dqkv), dvalue);
   }
 };
 

@@ -1,13 +1,13 @@
 #pragma once
 
-// A program is a GPU kernel, written against a thread context so that the tests can run it on fibres. It has
+// A device kernel is written against a thread context so that the tests can run it on fibres. It has
 //
 //   static constexpr int kThreads;    // in a block
 //   struct Shared;                    // the block's shared memory
 //   int64_t blocks() const;
 //   void operator()(Thread thread, Shared& shared) const;
 //
-// thread.cuh is the context on a GPU, and says what each of its functions does. No program uses atomics.
+// thread.cuh is the context on a GPU, and says what each of its functions does. No kernel uses atomics.
 
 #include "common/known_types.hpp"
 

@@ -9,7 +9,7 @@
 // rows, take half of every tile each, and add their sums at the end.
 
 #include "common/merging.hpp"
-#include "gpu/programs/tiles.hpp"
+#include "gpu/device/tiles.hpp"
 
 namespace memgrid::gpu {
 
@@ -22,7 +22,7 @@ inline constexpr int kOwnStrips = kStrips / 2;
 union HeadShared {
   struct Stage {
     Tile parts[kHeadParts];
-    alignas(16) float log_sums[kTile];
+    alignas(16) float log_sum_exps[kTile];
     alignas(16) float dlosses[kTile];
     alignas(16) int32_t targets[kTile];
   } stages[2];
@@ -89,7 +89,7 @@ struct HeadWarp : TileWarp<Thread> {
   }
 };
 
-/// The losses and x's gradient. It leaves the log sums for HeadWeightGradient.
+/// The losses and x's gradient. It leaves the log-sum-exps for HeadWeightGradient.
 struct HeadInputGradient {
   static constexpr int kThreads = kHeadThreads;
   using Shared = HeadShared;
@@ -200,7 +200,7 @@ struct HeadInputGradient {
       inverse_sums[side] = 1 / sum;
       dlosses[side] = row.target < 0 ? 0 : call.dlosses.wide()[warp.position(side)];
       if (warp.lane % 4 != 0 || warp.position(side) >= f.rows) continue;
-      call.log_sums[warp.position(side)] = row.max + logf(sum);
+      call.log_sum_exps[warp.position(side)] = row.max + logf(sum);
       f.losses.set(warp.position(side), row.target < 0 ? 0 : logf(sum) + (row.max - target_logit));
     }
     warp.each_sum([&](float& sum, int /*number*/, int side, int column) {
@@ -236,7 +236,7 @@ struct HeadWeightGradient {
         for (int cell = 0; cell < Square::kCells; ++cell) {
           const int token = warp.strip(i) * kStrip + warp.column(cell);
           const int target = stage.targets[token];
-          const float probability = thread.two_to_the((square[cell] - stage.log_sums[token]) * kLog2E);
+          const float probability = thread.two_to_the((square[cell] - stage.log_sum_exps[token]) * kLog2E);
           const float wanted = target == warp.position(Square::side(cell)) ? 1 : 0;
           square[cell] = target < 0 ? 0 : (probability - wanted) * stage.dlosses[token];
         }
@@ -264,7 +264,7 @@ struct HeadWeightGradient {
     const bool is_real = tile * kTile + token < f.rows;
     const int row = is_real ? tile * kTile + token : 0;
     const int which = warp.thread.index() / kTile;
-    if (which == 0) warp.thread.template copy_async<4>(stage.log_sums + token, call.log_sums + row, is_real);
+    if (which == 0) warp.thread.template copy_async<4>(stage.log_sum_exps + token, call.log_sum_exps + row, is_real);
     if (which == 1) warp.thread.template copy_async<4>(stage.dlosses + token, call.dlosses.wide() + row, is_real);
     if (which == 2) warp.thread.template copy_async<4>(stage.targets + token, f.targets + row, is_real);
   }

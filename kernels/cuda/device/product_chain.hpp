@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/programs/epilogues.hpp"
+#include "gpu/device/epilogues.hpp"
 
 namespace memgrid::gpu {
 
@@ -28,7 +28,7 @@ struct FinishedProduct {
     if (kind == Kind::kSwiGlu) {
       patch.is_paired = true;
       patch.first_column /= 2;
-      patch.gap = static_cast<int>(swiglu.grid.width) - kBlockColumns / 2;
+      patch.gap = static_cast<int>(swiglu.extent.width) - kBlockColumns / 2;
     }
     const auto multiply = [&](bool transposes_weight) {
       Matmul known = call;  // With its layout as constants.

@@ -8,7 +8,7 @@
 // one product's result becomes the next one's operand without leaving its lane.
 
 #include "common/team.hpp"
-#include "gpu/programs/head.hpp"
+#include "gpu/device/head.hpp"
 
 namespace memgrid::gpu {
 
@@ -70,7 +70,8 @@ struct Corner {
 
 /// With the whole block, starts to copy a tile of a matrix whose rows are whole packs. Past its size come zeros.
 template <int kThreads, class Thread, int kWidth>
-MEMGRID_DEVICE void fetch_tile(Thread thread, TileOf<kWidth>& to, const Rows& from, Corner corner, kernels::Grid size) {
+MEMGRID_DEVICE void fetch_tile(Thread thread, TileOf<kWidth>& to, const Rows& from, Corner corner,
+                               kernels::Extent size) {
   constexpr int kPacks = kWidth / kPack;
   const int at = thread.index() % kPacks * kPack;
   MEMGRID_UNROLL

@@ -3,7 +3,7 @@
 // The bodies that take a product's result in its own kernel. The types are those of a bf16 step, which
 // kernels::can_finish() checks, and the result is rounded as if it had been stored and read again.
 
-#include "gpu/programs/tiled_product.hpp"
+#include "gpu/device/tiled_product.hpp"
 
 namespace memgrid::gpu {
 
@@ -39,7 +39,7 @@ MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::S
     const Pack own = lane.result<uint16_t>(i);
     if (keeps_result) lane.store_result<uint16_t>(i, own);
     if (lane.in_patch < kHalf)
-      lane.store(body.out.halves(), body.grid.width, i, kernels::SwiGlu::of(own, lane.result<uint16_t>(i, kHalf)));
+      lane.store(body.out.halves(), body.extent.width, i, kernels::SwiGlu::of(own, lane.result<uint16_t>(i, kHalf)));
   }
 }
 
@@ -47,7 +47,7 @@ template <class Team>
 MEMGRID_DEVICE void finish(Team /*team*/, const LaneRows& lane, const kernels::SwiGluGradient& body,
                            bool keeps_result) {
   using Halves = kernels::SwiGluGradient::Halves;
-  const int64_t width = body.grid.width;
+  const int64_t width = body.extent.width;
   const auto read = [&](int i) {
     return Halves{lane.load(body.x.halves(), 2 * width, i), lane.load(body.x.halves() + width, 2 * width, i)};
   };
@@ -66,8 +66,8 @@ MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNo
   LaneRows::each([&](int i) { return lane.result<float>(i); },
                  [&](int i, const Pack& x) {
                    if (keeps_result) lane.store_result<float>(i, x);
-                   const float scale = kernels::inverse_rms(team, x * x, body.grid.width, body.epsilon);
-                   lane.store(body.out.halves(), body.grid.width, i, x * scale * gain);
+                   const float scale = kernels::inverse_rms(team, x * x, body.extent.width, body.epsilon);
+                   lane.store(body.out.halves(), body.extent.width, i, x * scale * gain);
                  });
 }
 
@@ -78,7 +78,7 @@ MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNo
   struct Row {
     Pack x, dy, plus;
   };
-  const int64_t width = body.grid.width;
+  const int64_t width = body.extent.width;
   const Pack gain = lane.load(body.gain.wide(), 0, 0);
   Pack dgain{};
   const auto read = [&](int i) {
@@ -88,15 +88,15 @@ MEMGRID_DEVICE void finish(Team team, const LaneRows& lane, const kernels::RmsNo
   LaneRows::each(read, [&](int i, const Row& row) {
     if (keeps_result) lane.store_result<uint16_t>(i, row.dy);
     const float scale = kernels::inverse_rms(team, row.x * row.x, width, body.epsilon);
-    const float along = team.sum(total(row.x * row.dy * gain)) * scale * scale / static_cast<float>(width);
-    const Pack slope = row.dy * scale;
-    const Pack dx = slope * gain - row.x * (along * scale) + row.plus;
+    const float projection = team.sum(total(row.x * row.dy * gain)) * scale * scale / static_cast<float>(width);
+    const Pack scaled_dy = row.dy * scale;
+    const Pack dx = scaled_dy * gain - row.x * (projection * scale) + row.plus;
     lane.store(body.dx.wide(), width, i, dx);
     if (body.dx_copy) lane.store(body.dx_copy.halves(), width, i, dx);
-    dgain += slope * row.x;
+    dgain += scaled_dy * row.x;
   });
   if (lane.has(0))
-    kernels::store_pack(body.gain_parts.wide() + lane.first_row / kWarpRows * width + lane.column, dgain);
+    kernels::store_pack(body.gain_partials.wide() + lane.first_row / kWarpRows * width + lane.column, dgain);
 }
 
 }  // namespace memgrid::gpu

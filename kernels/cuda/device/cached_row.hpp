@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/cross_entropy.hpp"
-#include "gpu/programs/teams.hpp"
+#include "gpu/device/teams.hpp"
 
 namespace memgrid::gpu {
 
@@ -15,7 +15,7 @@ struct LossOfCachedRow {
   };
   kernels::CrossEntropy body;
 
-  bool fits() const { return body.grid.width * (body.logits.is_narrow ? 2 : 4) <= kRowBytes; }
+  bool fits() const { return body.extent.width * (body.logits.is_narrow ? 2 : 4) <= kRowBytes; }
   int64_t blocks() const { return body.items(); }
 
   template <class Thread>
@@ -24,7 +24,7 @@ struct LossOfCachedRow {
     kernels::with_known_types(body, [&](const kernels::CrossEntropy& loss) {
       const Floats row = loss.logits + thread.block() * loss.stride;
       const Floats copy{shared.row, row.is_narrow};
-      kernels::each_pack(team, loss.grid.width, [&](int64_t at, int n) { copy.store(at, n, row.load(at, n)); });
+      kernels::each_pack(team, loss.extent.width, [&](int64_t at, int n) { copy.store(at, n, row.load(at, n)); });
       team.sync();
       loss.score(team, thread.block(), copy);
     });
