@@ -27,22 +27,22 @@ Model model_of(const Trial& trial) {
 }
 
 /// The trial's backbone or memory, with two short sequences to give it.
-struct Bench {
-  Bench(const Trial& trial, Device& device, bool cached, bool with_gradients)
+struct PluginRig {
+  PluginRig(const Trial& trial, Device& device, bool cached, bool with_gradients)
       : model(model_of(trial)),
         time(std::min<int64_t>(model.shape().context, 24)),
-        memory(model, device, {subject_of(trial), 2, time, cached, with_gradients}) {
+        plugin(model, device, {subject_of(trial), 2, time, cached, with_gradients}) {
     model.compute_saved(trial.text());
     const Tokens text = trial.corpus.train.at(0);
     for (int64_t t = 0; t < 2 * time; ++t) tokens.push_back(text[t % text.size()]);
     tokens[time / 2] = trial.corpus.end_token;
   }
 
-  Numbers run() { return memory.run(std::vector{Tokens(tokens).first(time), Tokens(tokens).last(time)}); }
+  Numbers run() { return plugin.run(std::vector{Tokens(tokens).first(time), Tokens(tokens).last(time)}); }
 
   Model model;
   int64_t time;
-  LonePlugin memory;
+  LonePlugin plugin;
   std::vector<Token> tokens;
 };
 
@@ -86,16 +86,16 @@ std::string check_rows(const Trial& trial) {
 /// How far the gradient is from the score's slope along one direction, as a share of the gradient's norm.
 /// It is the least over several steps: a long one may cross a kink or change a choice, and a short one drowns in
 /// rounding. Where a choice is so near a tie that every step changes it, the slope on the other side still tells.
-double slope_error(Bench& bench, const std::string& name, const Numbers& gradient, uint64_t seed) {
+double slope_error(PluginRig& rig, const std::string& name, const Numbers& gradient, uint64_t seed) {
   constexpr double kCloseEnough = 1e-3;
   constexpr double kLeastScale = 0.1;  // The score's rounding would swamp a share of anything smaller.
-  const Numbers start = bench.memory.parameters().at(name);
+  const Numbers start = rig.plugin.parameters().at(name);
   const Numbers direction = unit_noise(std::ssize(start), seed);
   const auto score_at = [&](double step) {
     Numbers moved = start;
     for (size_t i = 0; i < moved.size(); ++i) moved[i] += static_cast<float>(step * direction[i]);
-    bench.memory.set_parameter(name, moved);
-    return dot_product(bench.run(), bench.memory.score_weights());
+    rig.plugin.set_parameter(name, moved);
+    return dot_product(rig.run(), rig.plugin.score_weights());
   };
   const double claimed = dot_product(gradient, direction);
   const double scale = std::sqrt(dot_product(gradient, gradient)) + kLeastScale;
@@ -108,22 +108,22 @@ double slope_error(Bench& bench, const std::string& name, const Numbers& gradien
       least = std::min(least, std::abs(slope - claimed) / scale);
     if (least < kCloseEnough) break;
   }
-  bench.memory.set_parameter(name, start);
+  rig.plugin.set_parameter(name, start);
   return least;
 }
 
 std::string check_gradients(const Trial& trial) {
   constexpr double kTolerance = 0.02;
   constexpr int kDirections = 5;
-  Bench bench(trial, *trial.device, false, true);
-  bench.run();
+  PluginRig rig(trial, *trial.device, false, true);
+  rig.run();
   std::map<std::string, Numbers> gradients;
-  for (const auto& [name, numbers] : bench.memory.parameters()) gradients[name] = bench.memory.gradient(name);
-  bench.memory.hold_stopped_values();
+  for (const auto& [name, numbers] : rig.plugin.parameters()) gradients[name] = rig.plugin.gradient(name);
+  rig.plugin.hold_stopped_values();
   double worst = 0;
   for (const auto& [name, gradient] : gradients) {
     std::vector<double> errors(kDirections);
-    for (int i = 0; i < kDirections; ++i) errors[i] = slope_error(bench, name, gradient, 100 + i);
+    for (int i = 0; i < kDirections; ++i) errors[i] = slope_error(rig, name, gradient, 100 + i);
     std::ranges::sort(errors);
     const double median = errors[kDirections / 2];
     if (median > kTolerance)
@@ -134,20 +134,20 @@ std::string check_gradients(const Trial& trial) {
 }
 
 std::string check_cache(const Trial& trial) {
-  const Numbers full = Bench(trial, *trial.device, false, false).run();
-  const double gap = relative_gap(Bench(trial, *trial.device, true, false).run(), full);
+  const Numbers full = PluginRig(trial, *trial.device, false, false).run();
+  const double gap = relative_gap(PluginRig(trial, *trial.device, true, false).run(), full);
   if (gap > 1e-4) throw Error(fmt::format("a position at a time differs from the full pass by {:.2g}", gap));
   return fmt::format("within {:.1g} of the full pass", gap);
 }
 
 std::string check_on_gpu(const Trial& trial) {
-  Bench on_cpu(trial, *trial.device, false, true);
-  if (has_host_code(on_cpu.memory.graph())) throw CheckSkipped("it has an op of its own, which only the CPU runs");
+  PluginRig on_cpu(trial, *trial.device, false, true);
+  if (has_host_code(on_cpu.plugin.graph())) throw CheckSkipped("it has an op of its own, which only the CPU runs");
   const std::unique_ptr<Device> gpu = open_second_device(trial);
-  Bench on_gpu(trial, *gpu, false, true);
+  PluginRig on_gpu(trial, *gpu, false, true);
   double gap = relative_gap(on_gpu.run(), on_cpu.run());
-  for (const auto& [name, numbers] : on_cpu.memory.parameters())
-    gap = std::max(gap, relative_gap(on_gpu.memory.gradient(name), on_cpu.memory.gradient(name)));
+  for (const auto& [name, numbers] : on_cpu.plugin.parameters())
+    gap = std::max(gap, relative_gap(on_gpu.plugin.gradient(name), on_cpu.plugin.gradient(name)));
   if (gap > 1e-3) throw Error(fmt::format("its result or a gradient differs by {:.2g}", gap));
   return fmt::format("result and gradients within {:.1g}", gap);
 }

@@ -14,10 +14,10 @@ namespace {
 constexpr int kTrialSteps = 6;
 
 /// A trial's run on one device.
-struct Pupil {
-  Pupil(const Trial& of, Device& device) : trial(of), trainer(of.spec, of.registry, of.corpus, device) {}
+struct TrialTrainer {
+  TrialTrainer(const Trial& of, Device& device) : trial(of), trainer(of.spec, of.registry, of.corpus, device) {}
 
-  Pupil& start() {
+  TrialTrainer& start() {
     trainer.store().initialise(trial.spec.seed);
     trainer.model().compute_saved(trial.text());
     trainer.continue_from(0);
@@ -43,17 +43,18 @@ struct Pupil {
 
 /// The first batch is scored again after the steps, since different batches differ by more than a few steps gain.
 std::string check_learning(const Trial& trial) {
-  Pupil pupil(trial, *trial.device);
-  const float before = pupil.start().losses().front();
-  pupil.trainer.continue_from(0);
-  const float after = pupil.losses(1).front();
+  TrialTrainer training(trial, *trial.device);
+  const float before = training.start().losses().front();
+  training.trainer.continue_from(0);
+  const float after = training.losses(1).front();
   if (after >= before) throw Error(fmt::format("the first batch's loss went from {:.3f} to {:.3f}", before, after));
   return fmt::format("{} steps take the first batch's loss from {:.3f} to {:.3f}", kTrialSteps, before, after);
 }
 
 std::string check_determinism(const Trial& trial) {
-  const std::vector<float> first = Pupil(trial, *trial.device).start().losses();
-  if (Pupil(trial, *trial.device).start().losses() != first) throw Error("two runs of one seed have different losses");
+  const std::vector<float> first = TrialTrainer(trial, *trial.device).start().losses();
+  if (TrialTrainer(trial, *trial.device).start().losses() != first)
+    throw Error("two runs of one seed have different losses");
   return "two runs have the same losses, bit for bit";
 }
 
@@ -77,14 +78,14 @@ std::string check_resuming(const Trial& trial) {
   const PassingFile checkpoint;
   std::vector<float> unbroken;
   {
-    Pupil first(trial, *trial.device);
+    TrialTrainer first(trial, *trial.device);
     first.start().losses();
     AtomicFile file(checkpoint.path());
     write_model_file(file, first.trainer.model(), first.trainer.store(), {.with_state = true});
     file.commit();
     unbroken = first.losses();
   }
-  Pupil second(trial, *trial.device);
+  TrialTrainer second(trial, *trial.device);
   load_model_file(SafetensorsFile(checkpoint.path()), second.trainer.model(), second.trainer.store());
   second.trainer.continue_from(kTrialSteps);
   if (second.losses() != unbroken)
@@ -98,8 +99,8 @@ std::string check_training_on_gpu(const Trial& trial) {
   if (has_host_code(
           StepGraph(model, trial.spec, trial.registry, choose_execution(trial.spec.settings, gpu->kind())).graph))
     throw CheckSkipped("it has an op of its own, which only the CPU runs");
-  const std::vector<float> expected = Pupil(trial, *trial.device).start().losses();
-  const double gap = relative_gap(Pupil(trial, *gpu).start().losses(), expected);
+  const std::vector<float> expected = TrialTrainer(trial, *trial.device).start().losses();
+  const double gap = relative_gap(TrialTrainer(trial, *gpu).start().losses(), expected);
   if (gap > 2e-3) throw Error(fmt::format("the losses differ from the CPU's by {:.2g}", gap));
   return fmt::format("losses within {:.1g} of the CPU's", gap);
 }

@@ -133,7 +133,7 @@ std::unique_ptr<File> CardRecords::lock() const {
 void CardRecords::write(const DeviceInfo& card, const CardRecord& record) const {
   Json document = new_document();
   document.update(json_of(record));
-  write_document(file_of(card), document);
+  write_document(file_of(card), with_valid_text(document));
 }
 
 }  // namespace memgrid

@@ -12,21 +12,20 @@ namespace {
 
 constexpr const char* kChecksum = "checksum";
 
-/// A document may quote whatever a plugin threw, which need not be UTF-8.
-std::string document_text(const Json& document, int indent) {
-  return document.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
-
-std::string document_checksum(const Json& document) { return to_hex(hash_bytes(document_text(document, -1))); }
+std::string document_checksum(const Json& document) { return to_hex(hash_bytes(document.dump())); }
 
 }  // namespace
 
 Json new_document() { return {{"format", kStoreFormat}}; }
 
+Json with_valid_text(const Json& json) {
+  return Json::parse(json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 void write_document(const fs::path& file, Json document, int indent) {
   const std::string checksum = document_checksum(document);
   document[kChecksum] = checksum;
-  write_file_atomically(file, document_text(document, indent) + '\n');
+  write_file_atomically(file, document.dump(indent) + '\n');
 }
 
 void read_document(const fs::path& file, const std::function<void(const Json&)>& read) {

@@ -13,6 +13,10 @@ inline constexpr int64_t kStoreFormat = 1;
 /// An object that holds the version, ready for more members.
 Json new_document();
 
+/// For a document that quotes whatever a plugin or a driver said, which need not be UTF-8. In any other, such as one
+/// with a path, text that is not UTF-8 is an error.
+Json with_valid_text(const Json& json);
+
 /// Writes it atomically with a checksum of its members. An `indent` of -1 gives one line.
 void write_document(const std::filesystem::path& file, Json document, int indent = 2);
 

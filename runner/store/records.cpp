@@ -154,7 +154,7 @@ void write_record(const fs::path& folder, const RunRecord& record) {
   }
   json["plugin_hashes"] = record.plugin_hashes;
   json["ended_at"] = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
-  write_document(folder / run_files::kResult, std::move(json));
+  write_document(folder / run_files::kResult, with_valid_text(json));
 }
 
 std::optional<RunRecord> read_record(const fs::path& folder) {

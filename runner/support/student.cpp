@@ -6,9 +6,9 @@
 
 namespace memgrid {
 
-double critical_t(double freedom) {
+double critical_t(double degrees_of_freedom) {
   using InDouble = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
-  return quantile(boost::math::students_t_distribution<double, InDouble>(freedom), 0.975);
+  return quantile(boost::math::students_t_distribution<double, InDouble>(degrees_of_freedom), 0.975);
 }
 
 double sample_deviation(std::span<const double> sample) {

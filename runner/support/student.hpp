@@ -5,7 +5,7 @@
 namespace memgrid {
 
 /// How many standard errors Student's two-sided 95 % interval reaches either way.
-double critical_t(double freedom);
+double critical_t(double degrees_of_freedom);
 
 /// It needs two values.
 double sample_deviation(std::span<const double> sample);

@@ -43,13 +43,12 @@ def test_each_command_holds_its_promise(ask, world, runs, plugin):
     gates = {token["gate"] for token in ask("inspect", run, "--text", fact["prompt"])["tokens"]}
     assert len(gates) > 1 if plugin == "engram" else gates == {None}
 
-    flags = ["--prompt", fact["prompt"], "--subject", fact["subject"]]
+    # Rows that add to the logits bear only on the next token, so there the prompt must end with the subject.
+    flags = ["--prompt", fact["subject" if plugin == "ngram_logits" else "prompt"], "--subject", fact["subject"]]
     trace = ask("trace", run, *flags, "--answer", fact["answer"], "--samples", 1)
     assert trace["restored"] == approx(trace["clean"], rel=1e-4, abs=0)
     assert trace["corrupted"] != approx(trace["clean"], rel=2e-4, abs=0)
-    effects = [site["effects"] for site in trace["sites"] if site["part"].startswith("memory")]
-    # Only the last position's logits matter, and its n-grams do not reach the subject.
-    assert effects and any(map(any, effects)) == (plugin != "ngram_logits")
+    assert any(site["part"].startswith("memory") and any(site["effects"]) for site in trace["sites"])
 
     for method in ("table", "rank-one"):
         result = ask("edit", run, *flags, "--new-answer", fact["answer"], "--method", method, "--steps", 20)
