@@ -25,6 +25,7 @@ HEADERS = {
     "model.hpp": "What a model declares",
     "ops.hpp": "Ops",
     "attention.hpp": "Attention",
+    "experts.hpp": "Experts",
     "host_op.hpp": "An op of your own",
     "optimiser.hpp": "What an optimiser uses",
 }
