@@ -30,7 +30,11 @@ HEADERS = {
     "optimiser.hpp": "What an optimiser uses",
 }
 # A doc comment, and then the declaration of a function.
-DOCUMENTED = re.compile(r"((?:^ */// .*\n)+) *(?:virtual )?([\w:<>&]+ [\w+*/%-]+\([^;{]*(?:\{\})?\))(?: = 0)?;", re.M)
+DOCUMENTED = re.compile(
+    r"((?:^ */// .*\n)+) *(?:virtual )?((?:[\w:<>&]+ )?[\w+*/%-]+\([^;{]*(?:\{\})?\))"
+    r"(?: const)?(?:(?: = 0)?;| \{ return)",
+    re.M,
+)
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
