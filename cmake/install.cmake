@@ -7,7 +7,7 @@ install(TARGETS memgrid_sdk memgrid_graph DESTINATION lib/memgrid)
 foreach(folder plugins backends arrow)
   get_property(modules GLOBAL PROPERTY MEMGRID_MODULES_${folder})
   foreach(module ${modules})
-    # The quickstart does not build the back ends for other processors.
+    # The quickstart does not build the back ends that this machine cannot use.
     get_target_property(is_spare ${module} MEMGRID_IS_SPARE)
     if(is_spare)
       install(TARGETS ${module} DESTINATION lib/memgrid/${folder} OPTIONAL)

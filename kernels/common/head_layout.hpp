@@ -20,7 +20,7 @@ struct HeadLayout {
   MEMGRID_SHARED int64_t qkv_width() const { return (queries + 2 * key_values) * width; }
   MEMGRID_SHARED int64_t out_width() const { return queries * width; }
 
-  auto operator<=>(const HeadLayout&) const = default;
+  auto operator<=>(const HeadLayout&) const = default;  // NOLINT(modernize-use-nullptr): clang 14 errs.
 };
 
 /// The widths that the kernels are compiled for. They are exponentials of two, so a mask finds a column's place in its

@@ -52,3 +52,9 @@ endif()
 # Exact division and roots cost a branch and a dozen instructions each. These are within two units of the last place,
 # and flush subnormal numbers to zero as the CPU back end does.
 target_compile_options(backend_cuda PRIVATE --prec-div=false --prec-sqrt=false --ftz=true)
+
+# The target memgrid leaves it out on a machine that has no driver and submits to no cluster. A full build has it.
+find_program(SBATCH sbatch NO_CACHE)
+if(NOT EXISTS /dev/nvidiactl AND NOT EXISTS /dev/dxg AND NOT SBATCH)
+  set_target_properties(backend_cuda PROPERTIES MEMGRID_IS_SPARE ON)
+endif()

@@ -50,8 +50,8 @@ class RoundSubmitter {
       if (!previous.empty()) array.after.insert(previous);
       const std::string size =
           fmt::format("{} in {}", counted(std::ssize(members), "run"), counted(std::ssize(array.tasks), "task"));
-      previous =
-          send(array, fmt::format("{}; {}", size, previous.empty() ? rest : "they branch off after job " + previous));
+      previous = send(array, previous.empty() ? fmt::format("{}; {}", size, rest)
+                                              : fmt::format("{}; they branch off after job {}", size, previous));
       jobs_.insert(previous);
     }
     const bool goes_on = !arrays_.empty() || request_.sent || !queued_.contains(round_name());

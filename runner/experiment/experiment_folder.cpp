@@ -58,7 +58,7 @@ FolderOwner owner_of(const std::string& name, const Experiment& experiment, cons
 }
 
 std::string folder_name(const Experiment& experiment, const Store& store) {
-  const std::string stem = experiment.file.stem();
+  std::string stem = experiment.file.stem();
   const auto is_numbered = [&](const std::string& name) {
     return name.starts_with(stem + '-') && name.find_first_not_of("0123456789", stem.size() + 1) == std::string::npos;
   };

@@ -72,7 +72,7 @@ std::vector<std::string> memory_sections(const Settings::Map& values) {
 
 std::string memory_names(const Settings& settings) {
   std::vector<std::string> names = memory_sections(settings.values());
-  for (std::string& name : names) name = settings.text(name + ".plugin");
+  for (std::string& name : names) name = settings.text(name.append(".plugin"));
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, " + "));
 }
 

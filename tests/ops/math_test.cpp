@@ -170,6 +170,7 @@ Value gelu(Value x) { return x; }
 double square(double x) { return x * x; }
 
 TEST(MathNames, HideNothingOfAPluginOrOfTheCLibrary) {
+  // NOLINTNEXTLINE(performance-type-promotion-in-math-fn): plugins write this.
   EXPECT_EQ(exp(0.0) + log(1) + sqrt(4.0F) + round(2.5) + abs(-3) + tanh(0) + square(2), 13);
   Graph graph;
   const Value x = graph.input({{4}});

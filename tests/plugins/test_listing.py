@@ -41,5 +41,6 @@ def test_the_reference_is_current_and_has_every_op(root, build):
     script = [sys.executable, root / "scripts/make_reference.py", build / "bin/memgrid"]
     page = (root / "docs/reference.md").read_text()
     assert subprocess.check_output(script, text=True) == page, "run scripts/make_reference.py"
-    ops = re.findall(r"^\w+ [^ (]+\(.*\)(?=;)", (root / "runner/sdk/memgrid/ops.hpp").read_text(), re.M)
+    header = re.sub(r"// The forms .* link to.\n(.+\n)+", "", (root / "runner/sdk/memgrid/ops.hpp").read_text())
+    ops = re.findall(r"^\w+ [^ (]+\(.*\)(?=;)", header, re.M)
     assert len(ops) > 20 and [op for op in ops if op not in page] == []

@@ -37,7 +37,8 @@ Finding try_device(DeviceKind kind, const DeviceSurvey& survey) {
 std::string fix_for_gpu() {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (!fs::exists(install_prefix() / "lib/memgrid/backends/cuda.so")) {
-    return "to use a GPU, install the CUDA toolkit, put nvcc on PATH and build again with -DMEMGRID_CUDA=ON";
+    return "to use a GPU, install the CUDA toolkit, put nvcc on PATH, configure with -DMEMGRID_CUDA=ON, and run `cmake "
+           "--build build`";
   }
   if (!fs::exists("/dev/nvidiactl") && !fs::exists("/dev/dxg")) {
     return "to use a GPU, install NVIDIA's driver; in a container, pass the card in (docker run --gpus all)";

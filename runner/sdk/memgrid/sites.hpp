@@ -21,7 +21,7 @@ struct Site {
   Kind kind = Kind::kEmbedding;
   int64_t block = 0;
 
-  auto operator<=>(const Site&) const = default;
+  auto operator<=>(const Site&) const = default;  // NOLINT(modernize-use-nullptr): clang 14 errs.
 };
 
 namespace sites {
